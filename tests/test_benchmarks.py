@@ -157,14 +157,9 @@ def test_likelihood_gradient(run):
 
 @posix_only
 @pytest.mark.usefixtures("inline")
-@pytest.mark.parametrize(
-    ("kind", "flags"), [("parquet", []), ("csv", ["--next-state", "--count-only"])]
-)
-def test_long_log(run, kind, flags):
-    sizes = "--rows", 2000, "--at-once", 4, "--states", 10, "--repeats", 1
-    printed = run(*sizes, "--format", kind, *flags)
-    jobs = 2 if "--count-only" in flags else 4
-    assert [row[0] for row in rows(printed, kind)] == [200] * jobs + [2000] * jobs
+def test_long_log(run):
+    printed = run("--rows", 20_000, "--states", 10, "--repeats", 1, "--format", "parquet")
+    assert re.findall(r"^parquet +(\w+)", printed, re.M) == ["centroid", "transfer", "transfer"]
     assert "The answers agree." in printed
 
 

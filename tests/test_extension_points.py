@@ -8,9 +8,10 @@ from cluster import Lengths
 
 import intentio as it
 from intentio import fitting, methods, paths
+from intentio._support.workers import Workers
 from intentio.domains.comparison.built_in import built_in
 from intentio.methods.protocol import Inference, Method
-from intentio.model import Episodes, tally
+from intentio.model import blocks
 from intentio.paths.routes import models
 from intentio.paths.routes.recursive_logit import RecursiveLogit
 
@@ -85,9 +86,10 @@ def test_a_route_model_serves_predictions(monkeypatch):
 
 @pytest.mark.parametrize("where", ["here", "threads", "cluster"])
 def test_a_pass_over_a_log_runs_anywhere(where, cluster, monkeypatch):
-    monkeypatch.setattr(tally, "BLOCK_ROWS", 8)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 8)
     lengths = np.random.default_rng(0).integers(1, 9, 60).tolist()
-    log = Episodes(it.Demonstrations([([0] * n, [0] * n) for n in lengths]))
+    held = it.Demonstrations([([0] * n, [0] * n) for n in lengths])._blocks
     with ThreadPoolExecutor(2) as pool:
-        executor = {"here": None, "threads": pool, "cluster": cluster.executor()}[where]
-        assert log.run(Lengths(), executor) == dict(enumerate(lengths))
+        workers = Workers({"here": None, "threads": pool, "cluster": cluster.executor()}[where])
+        stored = blocks.Blocks([blocks.Shard.written(x, workers.folder) for x in held], workers)
+        assert stored.run(Lengths()) == dict(enumerate(lengths))

@@ -8,8 +8,9 @@ import pytest
 from oracles import deterministic, random_world
 
 import intentio as it
-from intentio.formats.logs import episodes as reading
+from intentio.formats.logs import rows
 from intentio.formats.tables.spreadsheets import to_csv
+from intentio.model import blocks
 
 CLEAN = "episode,state,action,cost\n1,a,x,0.5\n1,b,y,2\n1,end,,\n2,b,x,1\n"
 EPISODES = [(("a", "b", "end"), ("x", "y")), (("b",), ("x",))]
@@ -148,7 +149,8 @@ def test_several_files(save, tmp_path):
 
 
 def test_a_log_of_many_blocks_counts_as_one_in_memory(save, monkeypatch):
-    monkeypatch.setattr(reading, "BLOCK_ROWS", 2048)
+    monkeypatch.setattr(rows, "CHUNK_ROWS", 2048)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 2048)
     rng = np.random.default_rng(0)
     world = random_world(rng, 0.9, terminals=0)
     mdp, policy = world.mdp(), world.random_policy(rng)
@@ -159,7 +161,7 @@ def test_a_log_of_many_blocks_counts_as_one_in_memory(save, monkeypatch):
     read = it.read_demonstrations(path)
     path.unlink()
 
-    assert not isinstance(read._blocks, list)
+    assert len(read._blocks.shards) > 3
     assert sorted(pickle.loads(pickle.dumps(read))) == sorted(read) == sorted(episodes)
     for visits in ("all", "first"):
         ours, theirs = (it.centroid(log, mdp, model="mce", visits=visits) for log in (read, held))

@@ -19,9 +19,10 @@ from oracles import deterministic
 
 import intentio as it
 from intentio._support import tasks
-from intentio.formats.logs import counting, episodes, streaming
+from intentio.formats.logs import counting, pieces, streaming
 from intentio.formats.logs import reading as logs
-from intentio.model import tally
+from intentio.formats.logs import rows as coded
+from intentio.model import blocks, tally
 
 ENDLESS = "SELECT sum(hash(i)) FROM range(20_000_000_000) AS r(i)"
 STATES, END = 6, 6
@@ -32,7 +33,10 @@ WORLD = deterministic([[1, END]] * STATES + [[END, END]], discount=0.9, terminal
 def _every_log_is_long(monkeypatch):
     monkeypatch.setattr(logs, "LONG_LOG", 0)
     monkeypatch.setattr(streaming, "SAMPLE_ROWS", 20)
-    monkeypatch.setattr(episodes, "BLOCK_ROWS", 2048)
+    monkeypatch.setattr(coded, "CHUNK_ROWS", 2048)
+    monkeypatch.setattr(streaming, "BUCKET_ROWS", 500)
+    monkeypatch.setattr(streaming, "_SLICE_ROWS", 1)
+    monkeypatch.setattr(pieces, "FEWEST_ROWS", 500)
 
 
 def forbid(monkeypatch, *names):
@@ -118,7 +122,7 @@ def test_a_log_in_order_is_not_sorted(kind, layout, tmp_path, monkeypatch):
     forbid(monkeypatch, "sort_log")
     log = it.read_demonstrations(split(layout(held.to_frame()), tmp_path, 3, kind))
     pd.testing.assert_frame_equal(log.to_frame(), held.to_frame())
-    assert not isinstance(log._blocks, list)
+    assert len(log._blocks.shards) > 3
 
 
 def outcome(path):
@@ -200,15 +204,16 @@ def test_files_may_store_a_label_in_different_ways(save, tmp_path):
 
 @pytest.mark.parametrize("states", [STATES + 1, 2**31 - 1])
 def test_moves_are_tallied_in_pieces_and_past_64_bits(states, monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 16)
     held = draw(30)
-    monkeypatch.setattr(tally, "BLOCK_ROWS", 16)
     found = tally.tally(held._blocks, min(states, 10**5), states)
     moves = zip(found.state, found.action, found.next_state, strict=True)
     expected = Counter(m for s, a in held for m in zip(s, a, [*s[1:], -1], strict=False))
     assert list(zip(moves, found.count, strict=True)) == sorted(expected.items())
 
 
-def test_a_cluster_counts_as_one_machine_does_even_if_a_worker_dies(cluster, tmp_path):
+def test_a_cluster_counts_as_one_machine_does_even_if_a_worker_dies(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "FEWEST_ROWS", 1)
     held = draw(100)
     files = split(held.to_frame().sample(frac=1, random_state=1), tmp_path, 6)
     serial = it.read_demonstrations(files)
@@ -226,6 +231,7 @@ def test_a_cluster_counts_as_one_machine_does_even_if_a_worker_dies(cluster, tmp
 
 
 def test_ctrl_c_stops_the_running_count_and_cancels_the_rest(tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "FEWEST_ROWS", 1)
     files, running, futures = split(draw(9).to_frame(), tmp_path, 3), threading.Event(), []
 
     def endless(counter):

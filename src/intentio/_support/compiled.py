@@ -5,7 +5,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core.cgutils import get_or_insert_function, voidptr_t
 from numba.core.registry import CPUDispatcher
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,3 +42,22 @@ def kernel(function: Function) -> Function:
     if isinstance(compiled, CPUDispatcher):  # It is not under NUMBA_DISABLE_JIT.
         compiled.__class__ = _Kernel
     return cast(Function, compiled)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, position: Any) -> Any:
+    """In a kernel, start to load an item of a contiguous array, counted flat. Any position is safe.
+
+    A loop whose branches cannot be predicted otherwise waits out each miss of the cache in turn.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        offset = context.cast(builder, arguments[1], signature.args[1], numba.intp)
+        address, word = builder.bitcast(builder.gep(data, [offset]), voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [voidptr_t, word, word, word])
+        fetch = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [address, word(0), word(3), word(1)])  # to read, keep, as data
+        return context.get_dummy_value()
+
+    return numba.void(array, position), emit

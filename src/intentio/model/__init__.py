@@ -2,6 +2,7 @@
 
 from intentio.model.access import evidence_of, layout_of, probabilities_of, signals_of, values_of
 from intentio.model.attributes import attribute
+from intentio.model.blocks import BLOCK_ROWS, NONE, Block, Blocks, LogPass, Shard
 from intentio.model.checks import (
     as_count,
     as_floats,
@@ -13,11 +14,19 @@ from intentio.model.checks import (
 from intentio.model.demonstrations import (
     Demonstrations,
     Description,
+    ReadLog,
     StateEncoder,
     check_log,
     check_signal_name,
 )
-from intentio.model.episodes import Episodes, described, log_of_blocks, log_of_counts
+from intentio.model.episodes import (
+    Episodes,
+    OtherColumns,
+    described,
+    log_of_blocks,
+    log_of_counts,
+    log_of_episodes,
+)
 from intentio.model.estimation import Evidence, estimate_mdp, never_entering
 from intentio.model.labels import Label, Labels, OneOrMore, as_labels, find_heading, heading_key
 from intentio.model.layout import Layout
@@ -35,7 +44,8 @@ from intentio.model.reward import (
     timed_payoff,
 )
 from intentio.model.starts import Start
-from intentio.model.tally import BLOCK_ROWS, NONE, Block, CutShort, LogPass, PairCounts, Summing
+from intentio.model.sums import KeyedSums, Summing
+from intentio.model.tally import PairCounts, Tally, Tallying
 from intentio.model.timed_policy import TimedPolicy, make_policy
 
 __all__ = [
@@ -44,25 +54,31 @@ __all__ = [
     "NONE",
     "STEPS_AFTER_THE_END",
     "Block",
-    "CutShort",
+    "Blocks",
     "Demonstrations",
     "Description",
     "Episodes",
     "Evidence",
+    "KeyedSums",
     "Label",
     "Labels",
     "Layout",
     "LogPass",
     "OneOrMore",
+    "OtherColumns",
     "PairCounts",
     "Payoff",
     "Policy",
     "Problem",
+    "ReadLog",
     "Reward",
     "RewardData",
+    "Shard",
     "Start",
     "StateEncoder",
     "Summing",
+    "Tally",
+    "Tallying",
     "TimedPolicy",
     "as_count",
     "as_discount",
@@ -86,6 +102,7 @@ __all__ = [
     "layout_of",
     "log_of_blocks",
     "log_of_counts",
+    "log_of_episodes",
     "make_mdp",
     "make_policy",
     "never_entering",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,10 @@ from intentio._support.arrays import Floats, Ints, Mask, owners
 from intentio._support.wording import counted, listing
 from intentio.errors import InputError
 from intentio.model.attributes import attribute, matching
+from intentio.model.blocks import NONE, Block, Blocks
 from intentio.model.checks import as_floats, as_generator, as_number
 from intentio.model.labels import Label, Labels, as_labels
-from intentio.model.tally import NONE, Block, PairCounts, Selection, Tally, tally
+from intentio.model.tally import PairCounts, Tally, tally
 
 _TABLE_COLUMNS = ("episode", "step", "state", "action", "next_state", "probability")
 
@@ -45,6 +46,12 @@ class Description:
         return replace(self, attributes=attributes, imputed=imputed)  # type: ignore[arg-type]
 
 
+class ReadLog(NamedTuple):
+    blocks: Blocks
+    signals: tuple[str, ...]
+    tally: Tally | None = None  # if it was made on the way
+
+
 class Demonstrations:
     """Episodes of states and actions. `len` counts the episodes, and iterating gives them back.
 
@@ -58,7 +65,7 @@ class Demonstrations:
     _actions: Labels
     _about = Description()
     _counts: PairCounts | None = None  # for a log whose episodes are read only when needed
-    _read: Callable[[], tuple[Iterable[Block], tuple[str, ...]]]
+    _read: Callable[[], ReadLog]
 
     def __init__(
         self,
@@ -80,35 +87,37 @@ class Demonstrations:
         self._actions, taken = Labels.encode(np.concatenate([a for _, a in checked]), "action")
         action = np.full(len(state), NONE, np.int32)
         action[acted] = taken
-        self._signal_names = tuple(map(check_signal_name, signals or ()))
-        values = np.zeros((len(state), len(self._signal_names)))
+        names = tuple(map(check_signal_name, signals or ()))
+        values = np.zeros((len(state), len(names)))
         for column, (name, given) in enumerate((signals or {}).items()):
             values[acted, column] = _checked_signal(name, given, steps)
-        self._blocks = [Block(offsets, state, action, values)]
+        self._episodes = ReadLog(Blocks.of([Block(offsets, state, action, values)]), names)
 
     @classmethod
     def _from_blocks(
         cls, blocks: Iterable[Block], states: Labels, actions: Labels, signals: Iterable[str]
     ) -> "Demonstrations":
-        """`blocks` is iterated many times, and may live on disk."""
         log = cls.__new__(cls)
-        log._blocks, log._states, log._actions = blocks, states, actions
-        log._signal_names = tuple(signals)
+        log._states, log._actions = states, actions
+        log._episodes = ReadLog(Blocks.of(blocks), tuple(signals))
         return log
 
     @cached_property
-    def _blocks(self) -> Iterable[Block]:
-        blocks, self._signal_names = self._read()
-        return blocks
+    def _episodes(self) -> ReadLog:
+        return self._read()
 
     @cached_property
-    def _signal_names(self) -> tuple[str, ...]:
-        self._blocks, names = self._read()
-        return names
+    def _tally(self) -> Tally:
+        found = self._episodes
+        return found.tally or tally(found.blocks, len(self._states), len(self._actions))
+
+    @property
+    def _blocks(self) -> Blocks:
+        return self._episodes.blocks
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy holds the episodes, so it does not depend on the files."""
-        episodes = {"_blocks": self._blocks}
+        episodes = {"_episodes": self._episodes}
         return {key: value for key, value in vars(self).items() if key != "_read"} | episodes
 
     @property
@@ -119,7 +128,7 @@ class Demonstrations:
     @property
     def signal_names(self) -> tuple[str, ...]:
         """The names of the signals."""
-        return self._signal_names
+        return self._episodes.signals
 
     @property
     def attributes(self) -> pd.DataFrame:
@@ -158,25 +167,25 @@ class Demonstrations:
         return self._only(kept, "the selection")
 
     def _only(self, kept: Mask, what: str) -> "Demonstrations":
-        blocks = Selection(self._blocks, kept)
+        blocks = self._blocks.only(kept)
         if not any((block.action != NONE).any() for block in blocks):
             raise InputError(f"No episode with an action is left in {what}.")
         log = self._from_blocks(blocks, self._states, self._actions, self.signal_names)
-        log._about, log._episode_count = self._about.of_episodes(kept), int(kept.sum())
+        log._about = self._about.of_episodes(kept)
         return log
 
     def _as_logged(self) -> Iterator[Block]:
-        imputed, earlier = self._about.imputed, 0
+        imputed = self._about.imputed
         for block in self._blocks:
             if imputed is not None:
-                drawn = imputed[earlier : (earlier := earlier + len(block.offsets) - 1)]
+                drawn = imputed[block.first : block.first + len(block.offsets) - 1]
                 rows = np.delete(np.arange(len(block.state)), block.offsets[1:][drawn] - 1)
                 yield block.take(rows, block.offsets - np.append(0, drawn.cumsum()))
             else:
                 yield block
 
     def __len__(self) -> int:
-        return self._episode_count
+        return self._blocks.episodes
 
     def __iter__(self) -> Iterator[tuple[tuple[Label, ...], tuple[Label, ...]]]:
         for block in self._as_logged():
@@ -208,16 +217,8 @@ class Demonstrations:
             earlier += len(block.offsets) - 1
         return pd.concat(frames, ignore_index=True)
 
-    @cached_property
-    def _episode_count(self) -> int:
-        return sum(len(block.offsets) - 1 for block in self._blocks)
-
-    @cached_property
-    def _tally(self) -> Tally:
-        return tally(self._blocks, len(self._states), len(self._actions))
-
     def __repr__(self) -> str:
-        if "_blocks" not in vars(self):
+        if "_episodes" not in vars(self):
             return f"<Demonstrations: {counted(self.steps, 'step')}, counted on disk>"
         return (
             f"<Demonstrations: {counted(len(self), 'episode')}, {counted(self.steps, 'step')}, "
@@ -235,7 +236,7 @@ class Demonstrations:
         return f"{''.join(lists)}; {counted(len(self._states) - len(self.endings), 'state')}"
 
     def _repr_html_(self) -> str:
-        loaded = "_blocks" in vars(self)  # Showing a log must not read it again.
+        loaded = "_episodes" in vars(self)  # Showing a log must not read it again.
         facts = {
             "episodes": f"{len(self):,}" if loaded else None,
             "steps": f"{self.steps:,}",

@@ -1,7 +1,6 @@
 """A log as other packages see it: in positions, a block at a time."""
 
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,20 +10,12 @@ from intentio._support.arrays import Floats, Ints, Mask, sum_by
 from intentio._support.wording import listing
 from intentio.errors import InputError
 from intentio.model.attributes import attribute
+from intentio.model.blocks import NONE, Block, LogPass
 from intentio.model.checks import cluster_codes
-from intentio.model.demonstrations import Demonstrations, Description
+from intentio.model.demonstrations import Demonstrations, Description, ReadLog
 from intentio.model.labels import Labels, find_heading
 from intentio.model.layout import Layout
-from intentio.model.tally import (
-    NONE,
-    Block,
-    CutShort,
-    LogPass,
-    PairCounts,
-    Tally,
-    count_pairs,
-    run_pass,
-)
+from intentio.model.tally import PairCounts, Tally, count_pairs
 
 Result = TypeVar("Result")
 
@@ -35,11 +26,17 @@ def log_of_counts(
     counts: PairCounts,
     states: Labels,
     actions: Labels,
-    read: Callable[[], tuple[Iterable[Block], tuple[str, ...]]],
+    read: Callable[[], ReadLog],
 ) -> Demonstrations:
-    """`read` gives the blocks and the names of their signals, when they are first needed."""
+    """`read` is called when the episodes are first needed."""
     log = Demonstrations.__new__(Demonstrations)
     log._counts, log._states, log._actions, log._read = counts, states, actions, read
+    return log
+
+
+def log_of_episodes(episodes: ReadLog, states: Labels, actions: Labels) -> Demonstrations:
+    log = Demonstrations.__new__(Demonstrations)
+    log._episodes, log._states, log._actions = episodes, states, actions
     return log
 
 
@@ -47,6 +44,19 @@ def described(log: Demonstrations, about: Description) -> Demonstrations:
     """For a log that is still being made."""
     log._about = about
     return log
+
+
+@dataclass(frozen=True)
+class OtherColumns:
+    """All that a block holds besides states and actions, by name."""
+
+    signals: tuple[str, ...]
+    others: tuple[str, ...]
+
+    def __call__(self, block: Block) -> dict[str, Floats]:
+        others = () if block.others is None else block.others.T
+        signals = dict(zip(self.signals, block.signals.T, strict=True))
+        return signals | dict(zip(self.others, others, strict=False))
 
 
 class Episodes:
@@ -58,14 +68,12 @@ class Episodes:
     def tally(self) -> Tally:
         return self.log._tally
 
-    def run(self, log_pass: LogPass[Result], executor: Executor | None = None) -> Result:
-        return run_pass(log_pass, self.log._blocks, executor)
+    def run(self, log_pass: LogPass[Result]) -> Result:
+        return self.log._blocks.run(log_pass)
 
-    def other_columns(self, block: Block) -> dict[str, Floats]:
-        """All that a block holds besides states and actions, by name."""
-        others = () if block.others is None else block.others.T
-        signals = dict(zip(self.log.signal_names, block.signals.T, strict=True))
-        return signals | dict(zip(self.about.others, others, strict=False))
+    @property
+    def other_columns(self) -> OtherColumns:
+        return OtherColumns(self.log.signal_names, self.about.others)
 
     def finer_states(self, block: Block) -> dict[str | None, Floats]:
         """Codes that would divide the states further, as `Description.finer` names them."""
@@ -102,7 +110,8 @@ class Episodes:
                     f"empty in episode {given.isna().idxmax()!r}."
                 )
         elif isinstance(given, str):
-            given = np.concatenate(self.run(_Attribute(self, self.heading(given, "cluster by"))))
+            column = _Attribute(self.other_columns, self.heading(given, "cluster by"))
+            given = np.concatenate(self.run(column))
         return cluster_codes(given, len(self.log), "episode")
 
     def visits(self, first_only: bool) -> tuple[Ints, Ints, Floats]:
@@ -130,7 +139,7 @@ class Episodes:
         ends, log = self._terminal(world), self.log
         if horizon is None and not ends[self.visits(False)[0]].any():
             return self
-        blocks = CutShort(log._blocks, ends, horizon)
+        blocks = log._blocks.cut_short(ends, horizon)
         short = log_of_blocks(blocks, self.states, self.actions, log.signal_names)
         return Episodes(described(short, self.about))
 
@@ -143,12 +152,12 @@ class Episodes:
 class _Attribute:
     """The value of a column in each episode."""
 
-    log: Episodes
+    columns: OtherColumns
     name: str
 
     def of_block(self, block: Block) -> list[Floats]:
-        values = self.log.other_columns(block)[self.name]
-        if self.name in self.log.log.signal_names:
+        values = self.columns(block)[self.name]
+        if self.name in self.columns.signals:
             values = np.where(block.action == NONE, np.nan, values)
         least, most = (f.reduceat(values, block.offsets[:-1]) for f in (np.fmin, np.fmax))
         # An episode with no action has no signal, and next to no influence.

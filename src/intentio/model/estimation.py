@@ -10,12 +10,12 @@ from intentio._support.arrays import Floats, Ints, Mask, Matrix, offsets_of, own
 from intentio._support.compiled import kernel
 from intentio._support.wording import counted, listing
 from intentio.errors import InputError, warn
+from intentio.model.blocks import NONE
 from intentio.model.checks import as_count
 from intentio.model.demonstrations import Demonstrations, check_log
 from intentio.model.labels import Labels, OneOrMore, as_labels
 from intentio.model.layout import Layout
 from intentio.model.mdp import MDP, as_discount, make_mdp
-from intentio.model.tally import NONE
 from intentio.model.unpaid import warn_of_unpaid
 
 

@@ -7,12 +7,13 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from intentio._support.arrays import Floats, Ints
 from intentio.analysis.diagnostics.measures import follows_log, row_names
 from intentio.analysis.effects.folds import Folds
 from intentio.analysis.effects.forecast import MOST_ENDINGS, Forecast
-from intentio.analysis.effects.logged import FOLDS, LoggedSteps, Units
+from intentio.analysis.effects.logged import FOLDS, LoggedSteps
 from intentio.analysis.effects.probes import probes_of
 from intentio.analysis.effects.sampling import Spread
 from intentio.analysis.effects.scenarios import Effect, Scenario
@@ -173,15 +174,14 @@ class Study:
             """The plan under the rules, and then that less each of the others."""
             return [values[0], *(values[0] - other for other in values[1:])]
 
-        def influences(units: Units) -> Floats:
-            found = []
-            for one, forecast in forecasts.items():
-                fixed, moving = forecast.of_units(units)
-                found.append(np.hstack([fixed, moving - moving[:, spends] @ slopes[one]]))
-            return np.hstack(contrasted(found))
-
+        totals, rows = [], []
+        for one, forecast in forecasts.items():
+            influences, fixed, moving = forecast.influences()
+            totals += influences
+            rows.append(np.hstack([fixed, moving - moving[:, spends] @ slopes[one]]))
+        figures = np.hstack(contrasted(np.hsplit(block_diag(*rows), len(rows))))
         # By contrast; for the plan as it stands, and as other frequencies would tilt it; by row.
-        spread = Spread(*(x.reshape(len(forecasts), 2, -1) for x in self._steps.spread(influences)))
+        spread = Spread(*(x.reshape(len(rows), 2, -1) for x in self._steps.spread(totals, figures)))
         spread.variance[..., ends[likeliest[MOST_ENDINGS:]]] = np.nan
         if self._steps.evidence is None:
             halves = spread.half_width()[1:, [1, 1]]

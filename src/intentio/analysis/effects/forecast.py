@@ -12,7 +12,8 @@ from scipy import sparse
 
 from intentio._support.arrays import Floats, Ints, Mask, reached, sum_by
 from intentio.analysis.diagnostics.measures import LONG_RUN_DISCOUNT
-from intentio.analysis.effects.logged import LoggedSteps, Units
+from intentio.analysis.effects.grouped_passes import Influence
+from intentio.analysis.effects.logged import LoggedSteps
 from intentio.model import Problem, signals_of
 from intentio.planning import Chain, Limit, Run, closed_classes, stopped_at
 
@@ -85,18 +86,15 @@ class Forecast:
         self._totals = totals
         self._combine(whole, finite, finite or discount < 1, endings, limits)
 
-    def of_units(self, units: Units) -> tuple[Floats, Floats]:
-        """Each unit's influence with the tilt fixed, and if the tilt follows the frequencies."""
-        totals = self._totals
-        fixed = units.uses @ np.column_stack([total.of_groups for total in totals])
-        fixed += units.starts @ np.column_stack([total.of_starts for total in totals])
-        for column, total in enumerate(totals):
-            if total.signal and total.signal[0] in units.surprises:
-                fixed[:, column] += np.asarray(units.surprises[total.signal[0]] @ total.signal[1])
-        moving = fixed
-        if self._anticipates:
-            moving = fixed + units.uses @ np.column_stack([t.of_frequencies for t in totals])
-        return fixed @ self._jacobian, moving @ self._jacobian
+    def influences(self) -> tuple[list[Influence], Floats, Floats]:
+        """On some totals, and from those to the rows: with the tilt fixed, and if the tilt follows
+        the frequencies."""
+        found = [Influence(x.of_groups, x.of_starts, x.signal) for x in self._totals]
+        slopes = self._jacobian
+        if not self._anticipates:
+            return found, slopes, slopes
+        found += [Influence(x.of_frequencies, np.zeros_like(x.of_starts)) for x in self._totals]
+        return found, np.vstack([slopes, np.zeros_like(slopes)]), np.vstack([slopes, slopes])
 
     def _entries(self, run: Run, policies: Floats | None) -> None:
         """One for each copy of a group, or in a given world of a transition, that may be met."""

@@ -1,7 +1,6 @@
 """What any policy would bring, from a log alone."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -92,7 +91,7 @@ def off_policy(
     rows = np.r_[: 1 + signals, 1 + 2 * signals + likeliest]
 
     forecast = Forecast(run, steps, [], ends)
-    spread = steps.spread(lambda units: forecast.of_units(units)[0])
+    spread = steps.spread(*forecast.influences()[:2])
     effective = effective_episodes(run.collapsed, seen, len(log))[0]
     names = [adjust_for] if isinstance(adjust_for, str) else list(adjust_for)
     found = weighted_totals(steps.log, _Weigher(run, steps, ends, names), codes, horizon)
@@ -157,8 +156,11 @@ class _Weigher:
     """A block's steps with their outcomes, and then those less what the model expects."""
 
     def __init__(self, run: Run, steps: LoggedSteps, ends: Ints, adjust_for: list[str]) -> None:
-        self._run, self._steps, self._ends = run, steps, ends
+        self._expansion, self._policy, self._world = run.expansion, run.expanded, steps.world
+        self._locate, self._columns, self._ends = steps.locate, steps.log.other_columns, ends
         self._cuts = _cuts(steps, adjust_for)
+        self._counts = sum_by(steps.groups.pair, steps.groups.size, 0)
+        self._propensities = self._logged_chances(steps.log, run.collapsed)
         expansion, world = run.expansion, Problem.of(run.expansion.mdp)
         acting = np.column_stack([np.ones(len(world.layout)), *signals_of(expansion.mdp).values()])
         paid = np.pad(acting, [(0, 0), (0, len(ends))])
@@ -174,8 +176,8 @@ class _Weigher:
         self._action_values = paid + world.matrix @ self._values
 
     def __call__(self, block: Block) -> Steps:
-        expansion, world = self._run.expansion, self._steps.world
-        found, horizon = self._steps.locate(block), expansion.horizon
+        expansion, world = self._expansion, self._world
+        found, horizon = self._locate(block), expansion.horizon
         time = found.row - block.offsets[found.episode]
         unbroken = time == np.arange(len(time)) - np.searchsorted(found.episode, found.episode)
         kept = unbroken & (time < (horizon or np.inf))
@@ -203,15 +205,12 @@ class _Weigher:
         )
         outcomes = outcomes + self._at_stops[target]
         keys, chances = self._propensities
-        first = world.layout.states.match(self._steps.log.states, "the log")[
-            block.state[block.offsets[:-1]]
-        ]
+        first = self._locate.starts(block)
         begins = expansion.first[first]
         return Steps(
             episode,
             time,
-            ratio=self._run.expanded[copy]
-            / chances[np.searchsorted(keys, self._keys(block, row, pair))],
+            ratio=self._policy[copy] / chances[np.searchsorted(keys, self._keys(block, row, pair))],
             goes_on=~world.stops[after],
             amounts=np.hstack([outcomes, residual]),
             noise=np.hstack([outcomes, noise]),
@@ -222,26 +221,19 @@ class _Weigher:
 
     def _keys(self, block: Block, row: Ints, pair: Ints) -> Ints:
         """The cell of the columns to adjust for, and then the pair."""
-        cell, columns = np.zeros(len(row), np.int64), self._steps.log.other_columns(block)
+        cell, columns = np.zeros(len(row), np.int64), self._columns(block)
         for name, cuts in self._cuts.items():
             cell = cell * (len(cuts) + 1) + codes_of(columns[name][row], cuts)
-        return cell * len(self._steps.world.layout) + pair
+        return cell * len(self._world.layout) + pair
 
-    @cached_property
-    def _counts(self) -> Floats:
-        groups = self._steps.groups
-        return sum_by(groups.pair, groups.size, 0)
+    def _uses(self, block: Block) -> tuple[Ints, Floats]:
+        found = self._locate(block)
+        return self._keys(block, found.row, found.pair), np.ones((len(found.row), 1))
 
-    @cached_property
-    def _propensities(self) -> tuple[Ints, Floats]:
+    def _logged_chances(self, log: Episodes, run: Run) -> tuple[Ints, Floats]:
         """Each key, and the logged frequency of its action in its state and cell."""
-
-        def rows(block: Block) -> tuple[Ints, Floats]:
-            found = self._steps.locate(block)
-            return self._keys(block, found.row, found.pair), np.ones((len(found.row), 1))
-
-        layout, run = self._steps.world.layout, self._run.collapsed
-        keys, counts = self._steps.log.run(Summing(rows)).totals()
+        layout = self._world.layout
+        keys, counts = log.run(Summing(self._uses)).totals()
         cell, pair = np.divmod(keys, len(layout))
         place = combined(pd.factorize(cell)[0], layout.state[pair])
         totals = sum_by(place, counts[:, 0], 0)[place]

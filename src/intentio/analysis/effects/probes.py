@@ -5,12 +5,15 @@ its sampling error, and the plans are made again.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from intentio._support.arrays import Floats, Ints
+from intentio.analysis.effects.grouped_passes import Units
+from intentio.analysis.effects.locating import Locator
 from intentio.analysis.effects.logged import LoggedSteps
 from intentio.analysis.effects.sampling import LEVEL
 from intentio.methods.protocol import Inference
@@ -67,11 +70,10 @@ def _count_errors(steps: LoggedSteps, rng: np.random.Generator) -> Floats:
 
 def _reweighted(steps: LoggedSteps, rng: np.random.Generator) -> Floats:
     """The relative change in each pair's count, if each episode's weight gets a normal error."""
-    clusters = np.arange(len(steps.log.log)) if steps.clusters is None else steps.clusters
-    errors = rng.normal(size=(int(clusters.max()) + 1, DRAWS))
-
-    def rows(block: Block) -> tuple[Ints, Floats]:
-        found = steps.locate(block)
-        return found.pair, errors[clusters[block.first + found.episode]]
-
+    rows = partial(_errors, steps.locate, steps.units, rng.normal(size=(steps.units.count, DRAWS)))
     return np.asarray(steps.log.run(Summing(rows)).totals()[1] / steps.groups.size[:, None])
+
+
+def _errors(locate: Locator, units: Units, errors: Floats, block: Block) -> tuple[Ints, Floats]:
+    found = locate(block)
+    return found.pair, errors[units.of(block)][found.episode]

@@ -1,7 +1,6 @@
 """From each episode's influence on some figures, to the half-widths of their intervals."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,13 +32,10 @@ class Spread(NamedTuple):
 
 
 def spread_of(
-    log: Episodes,
-    influences: Callable[[Block], Floats],
-    clusters: Ints | None,
-    executor: Executor | None = None,
+    log: Episodes, influences: Callable[[Block], Floats], clusters: Ints | None
 ) -> Spread:
     """`influences` gives a row for each episode of a block."""
-    sums = log.run(Summing(_Powers(influences, clusters)), executor).totals()[1]
+    sums = log.run(Summing(_Powers(influences, clusters))).totals()[1]
     if clusters is None:
         return Spread.of_sums(sums[0], sums[1], len(log.log))
     return Spread.of_sums((sums**2).sum(axis=0), (sums**4).sum(axis=0), len(sums))

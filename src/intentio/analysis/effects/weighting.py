@@ -5,6 +5,7 @@ would. So an episode that was cut off biases nothing.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -41,20 +42,7 @@ class Weighted(NamedTuple):
 def weighted_totals(
     log: Episodes, steps_of: Callable[[Block], Steps], clusters: Ints | None, horizon: int | None
 ) -> Weighted:
-    def sums(block: Block) -> tuple[Ints, Floats]:
-        """By step, and under -1 for the start and -2 for each episode's last weight."""
-        steps = steps_of(block)
-        weight, width = _weights(steps), steps.amounts.shape[1]
-        last = weight[np.diff(steps.episode, append=-1) != 0]
-        rows = weight[:, None] * np.column_stack(
-            [np.ones(len(weight)), steps.goes_on, steps.amounts]
-        )
-        first = [steps.starts.sum(), steps.live.sum(), *steps.at_start[steps.starts].sum(axis=0)]
-        return np.r_[-2, -1, steps.time], np.vstack(
-            [[last.sum(), last @ last, *np.zeros(width)], first, rows]
-        )
-
-    last, *rows = log.run(Summing(sums)).totals()[1]
+    last, *rows = log.run(Summing(partial(_sums, steps_of))).totals()[1]
     table = np.array(rows)
     table = table[: np.argmin(np.append(table[:, 0], 0) > 0)]
     means = table[:, 1:] / table[:, :1]
@@ -63,24 +51,40 @@ def weighted_totals(
     for step in reversed(range(len(table))):
         ahead[step] = means[step, 1:] + means[step, 0] * ahead[step + 1]
 
-    def influences(block: Block) -> Floats:
-        steps = steps_of(block)
-        found = (steps.at_start + steps.live[:, None] * ahead[1] - ahead[0]) / table[0, 0]
-        found *= steps.starts[:, None]
-        kept = steps.time + 1 < len(table)
-        at = steps.time[kept] + 1
-        surprise = steps.noise[kept] + steps.goes_on[kept, None] * ahead[at + 1] - ahead[at]
-        share = _weights(steps)[kept] / table[at, 0]
-        # A heavy episode pulls the mean to itself, so its surprise is taken against the others'.
-        share = going[at] * share / (1 - share).clip(0.25)
-        sums = [sum_by(steps.episode[kept], share * x, len(found)) for x in surprise.T]
-        return np.asarray(found + np.column_stack(sums))
-
+    influences = partial(_influences, steps_of, table[:, 0], going, ahead)
     runs_out = going[-1] > _LOST and len(table) - 1 != horizon
     effective = float(last[0] ** 2 / last[1]) if last[1] else 0.0
     return Weighted(
         ahead[0], spread_of(log, influences, clusters).half_width(), effective, runs_out
     )
+
+
+def _sums(steps_of: Callable[[Block], Steps], block: Block) -> tuple[Ints, Floats]:
+    """By step, and under -1 for the start and -2 for each episode's last weight."""
+    steps = steps_of(block)
+    weight, width = _weights(steps), steps.amounts.shape[1]
+    last = weight[np.diff(steps.episode, append=-1) != 0]
+    rows = weight[:, None] * np.column_stack([np.ones(len(weight)), steps.goes_on, steps.amounts])
+    first = [steps.starts.sum(), steps.live.sum(), *steps.at_start[steps.starts].sum(axis=0)]
+    return np.r_[-2, -1, steps.time], np.vstack(
+        [[last.sum(), last @ last, *np.zeros(width)], first, rows]
+    )
+
+
+def _influences(
+    steps_of: Callable[[Block], Steps], weights: Floats, going: Floats, ahead: Floats, block: Block
+) -> Floats:
+    steps = steps_of(block)
+    found = (steps.at_start + steps.live[:, None] * ahead[1] - ahead[0]) / weights[0]
+    found *= steps.starts[:, None]
+    kept = steps.time + 1 < len(weights)
+    at = steps.time[kept] + 1
+    surprise = steps.noise[kept] + steps.goes_on[kept, None] * ahead[at + 1] - ahead[at]
+    share = _weights(steps)[kept] / weights[at]
+    # A heavy episode pulls the mean to itself, so its surprise is taken against the others'.
+    share = going[at] * share / (1 - share).clip(0.25)
+    sums = [sum_by(steps.episode[kept], share * x, len(found)) for x in surprise.T]
+    return np.asarray(found + np.column_stack(sums))
 
 
 def _weights(steps: Steps) -> Floats:

@@ -5,13 +5,13 @@ anywhere, however the episodes are spread over them.
 """
 
 import logging
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import repeat, zip_longest
 from typing import Any, NoReturn
-from uuid import uuid4
 
 import duckdb
 import numpy as np
@@ -21,18 +21,18 @@ from numpy.typing import NDArray
 from intentio._support.arrays import Ints, sum_by
 from intentio._support.tasks import answers
 from intentio.errors import InputError
-from intentio.formats.tables.database import IRREGULAR, Database, connect
+from intentio.formats.logs.pieces import Piece, over_pieces
+from intentio.formats.tables.database import IRREGULAR, Database
 from intentio.formats.tables.doubts import check_labels
 from intentio.formats.tables.headers import INTEGERS, Header, as_text, gaps, joined
 from intentio.formats.tables.sources import changed, unchanged
 from intentio.formats.tables.spreadsheets import unprotect
-from intentio.model import NONE, Block, Labels, PairCounts
+from intentio.model import Labels, PairCounts
 
 _log = logging.getLogger("intentio")
-_open: dict[tuple[str, int], Database] = {}  # by job and file, so that Ctrl-C reaches threads
 
 # Rows by state and action, rows with no action by state, and rows by next state.
-_Groups = tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]
+_Groups = tuple[pd.DataFrame, ...]
 
 
 @dataclass(frozen=True)
@@ -95,20 +95,15 @@ class Counted:
     def rows(self) -> int:
         return int(self.pairs.count.sum() + self.pairs.stops.sum())
 
-    def confirming(self, blocks: Iterable[Block]) -> Iterator[Block]:
+    def confirm(self, visits: Iterable[tuple[Ints, Ints, NDArray[Any]]]) -> None:
         """A second scan must find the same pairs. A file's size and date can miss a change."""
 
         def checksum(state: Ints, action: Ints, count: NDArray[Any]) -> int:
             keys = state * np.int64(len(self.actions.labels)) + action + 1
             return int((pd.util.hash_array(keys) * np.asarray(count, np.uint64)).sum())
 
-        left = checksum(self.pairs.state, self.pairs.action, self.pairs.count)
-        for block in blocks:
-            if (block.state == NONE).any():
-                raise changed(self.name)
-            left -= checksum(block.state, block.action, block.action != NONE)
-            yield block
-        if left % 2**64:
+        found = sum(checksum(*each) for each in visits)
+        if (found - checksum(self.pairs.state, self.pairs.action, self.pairs.count)) % 2**64:
             raise changed(self.name)
 
 
@@ -118,18 +113,9 @@ def count_log(
     if executor is None or header.parts[0].path is None:
         results = _count_here(database, header, columns)
     else:
-        results = _count_elsewhere(executor, header, columns)
-    held: tuple[list[pd.DataFrame], ...] = ([], [], [])
-    has_filler = False
+        results = _count_elsewhere(executor, database, header, columns)
     with unchanged(header.parts), closing(results):
-        for groups, careful in results:
-            has_filler |= careful
-            for frames, frame in zip(held, groups, strict=True):
-                frames += [frame] * bool(len(frame))
-                # Merging only when the new rows outnumber the old keeps the total work linear.
-                if frames and sum(map(len, frames[1:])) > len(frames[0]):
-                    keys = list(frame.columns[:-1])
-                    frames[:] = [pd.concat(frames).groupby(keys, as_index=False, sort=False).sum()]
+        held, has_filler = _merged(results)
     counted = _coded(header.name, held, has_filler)
     for names, found, also in (
         (columns.state, counted.states.cells, columns.next_state),
@@ -138,6 +124,20 @@ def count_log(
         if found.dtype == object:
             check_labels(header, names, found.tolist(), *also)
     return counted
+
+
+def _merged(results: Iterable[tuple[_Groups, bool]]) -> tuple[Sequence[list[pd.DataFrame]], bool]:
+    held: tuple[list[pd.DataFrame], ...] = ([], [], [])
+    has_filler = False
+    for groups, careful in results:
+        has_filler |= careful
+        for frames, frame in zip(held, groups, strict=True):
+            frames += [frame] * bool(len(frame))
+            # Merging only when the new rows outnumber the old keeps the total work linear.
+            if frames and sum(map(len, frames[1:])) > len(frames[0]):
+                keys = list(frame.columns[:-1])
+                frames[:] = [pd.concat(frames).groupby(keys, as_index=False, sort=False).sum()]
+    return held, has_filler
 
 
 def _coded(name: str, held: Sequence[list[pd.DataFrame]], has_filler: bool) -> Counted:
@@ -186,32 +186,22 @@ def _count_here(
 
 
 def _count_elsewhere(
-    executor: Executor, header: Header, columns: LogColumns
+    executor: Executor, database: Database, header: Header, columns: LogColumns
 ) -> Generator[tuple[_Groups, bool]]:
-    job, total = uuid4().hex, len(header.parts)
-    jobs = [partial(_count_file, job, header.only(index), index, columns) for index in range(total)]
-    try:
-        with closing(answers(executor, jobs, [1.0] * total)) as counted:
-            for done, groups in enumerate(counted, 1):
-                yield groups
-                _log.info("Counted %s of %s files", f"{done:,}", f"{total:,}")
-    finally:
-        for (owner, _), database in _open.copy().items():
-            if owner == job:
-                database.stop()
+    def run(work: Callable[[Any], Any], tasks: Sequence[Any]) -> Generator[Any]:
+        return answers(executor, (partial(work, task) for task in tasks), repeat(1.0))
+
+    with over_pieces(run, partial(_count_pieces, header, columns), database, header) as found:
+        for done, (held, has_filler) in enumerate(found, 1):
+            for groups in zip_longest(*held, fillvalue=pd.DataFrame()):
+                yield groups, has_filler
+            _log.info("Counted part %s of %s", f"{done:,}", header.name)
 
 
-def _count_file(job: str, header: Header, index: int, columns: LogColumns) -> tuple[_Groups, bool]:
-    """A task for an executor. It changes nothing, so it can be run again if its worker dies."""
-    part = header.parts[0]
-    if part.path and not part.path.exists():
-        raise InputError(f"A worker cannot find {part.path}. Put the log where all of them see it.")
-    with connect(part.name) as database, unchanged([part]):
-        _open[job, index] = database
-        try:
-            return _Counter(database, header, 0, columns).count()
-        finally:
-            _open.pop((job, index), None)
+def _count_pieces(
+    header: Header, columns: LogColumns, database: Database, pieces: Sequence[Piece]
+) -> tuple[Sequence[list[pd.DataFrame]], bool]:
+    return _merged(_Counter(database, header.only(*x), 0, columns).count() for x in pieces)
 
 
 class _Counter:
@@ -240,7 +230,8 @@ class _Counter:
         cells = [f"{sql} AS {k}" for role in self._stored.values() for k, (sql, _) in role.items()]
         pair, following = [*self._stored["s"], *self._stored["a"]], list(self._stored["n"])
         sets = ", ".join(f"({', '.join(keys)})" for keys in (pair, following) if keys)
-        rows = f"SELECT {', '.join(cells)} FROM ({self._header.select(self._index)}) WHERE {where}"
+        stored = self._header.select(self._index, with_text=where != "true")
+        rows = f"SELECT {', '.join(cells)} FROM ({stored}) WHERE {where}"
         return f"""
             CREATE OR REPLACE TABLE counts AS
             SELECT {", ".join(pair + following)}, count(*) AS n,

@@ -70,12 +70,9 @@ class Leftovers:
         table, panel = self.rows.table, self.rows.bare
         for message in unused_columns(table, self.rows.key, taken, as_signals):
             warn(message)
-        for name in table.others([*taken, *_RESERVED]):
-            numeric, flaw = table.holds_numbers(name), ""
-            try:
-                values = self.rows.numbers(name) if numeric else self.rows.codes(name)
-            except InputError as error:
-                values, flaw = self.rows.codes(name), str(error)
+        for name, numbers in self.rows.any_numbers(table.others([*taken, *_RESERVED])):
+            numeric, flaw = numbers is not None, numbers if isinstance(numbers, str) else ""
+            values = numbers if isinstance(numbers, np.ndarray) else self.rows.codes(name)
             if not last_filled(panel, values)[1].any() and (
                 not (numeric and as_signals)
                 or describes_episodes(values, panel.offsets, self.action.codes)

@@ -1,7 +1,7 @@
 """A table's columns, read into memory in the order of its episodes."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from intentio._support.arrays import Floats, Ints, offsets_of
 from intentio.errors import InputError
-from intentio.formats.logs.episodes import TIES, coded_number
+from intentio.formats.logs.episodes import coded_number
+from intentio.formats.logs.rows import TIES
 from intentio.formats.tables.columns import GAPS, Table
 from intentio.formats.tables.doubts import check_labels
 from intentio.formats.tables.ordering import (
@@ -25,6 +26,7 @@ from intentio.model import NONE, Labels
 from intentio.states.panel import Coded, Panel
 from intentio.states.timing import MAX_ROWS
 
+_BATCH_CELLS = 2**22
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]*)\.0+")
 
 
@@ -90,6 +92,14 @@ class Rows:
 
     def numbers(self, name: str) -> Floats:
         return self.table.numbers(name)[self._order]
+
+    def any_numbers(self, names: Sequence[str]) -> Iterator[tuple[str, Floats | str | None]]:
+        """Each column's numbers, or else its fault if it is mostly numbers."""
+        width = max(_BATCH_CELLS // len(self._order), 1)
+        for some in (names[first : first + width] for first in range(0, len(names), width)):
+            found = self.table.numbers_or_faults(self.table.mostly_numbers(some))
+            for name, numbers in zip(some, map(found.get, some), strict=True):
+                yield name, numbers[self._order] if isinstance(numbers, np.ndarray) else numbers
 
     def codes(self, name: str) -> Floats:
         """Numbers that tell any column's values apart."""

@@ -1,6 +1,6 @@
 """Logs of behaviour, from tables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
@@ -11,11 +11,12 @@ from typing import Any, Literal, TypeAlias
 
 from intentio._support.tasks import check_executor
 from intentio._support.wording import listing
+from intentio._support.workers import Workers
 from intentio.errors import InputError, warn
 from intentio.formats.logs.clock import Clock
 from intentio.formats.logs.counting import Counted, LogColumns, count_log
 from intentio.formats.logs.encoder import Encoder
-from intentio.formats.logs.episodes import MOST_OTHERS, describes_episodes, sort_log
+from intentio.formats.logs.episodes import describes_episodes, sort_log
 from intentio.formats.logs.guessing import SAMPLE_ROWS, suggestion
 from intentio.formats.logs.raw import RawColumns, read_raw
 from intentio.formats.logs.streaming import stream_log
@@ -30,10 +31,11 @@ from intentio.model import (
     Demonstrations,
     Description,
     Label,
+    ReadLog,
     check_signal_name,
     described,
-    log_of_blocks,
     log_of_counts,
+    log_of_episodes,
 )
 from intentio.states import Bins, LearnedStates, Memory
 from intentio.states.memory import as_memory
@@ -83,7 +85,8 @@ def read_demonstrations(
         next_state: By default the column `next_state`, if there is one.
         signals: By default, every other column of numbers.
         encoding: Of a CSV or TSV file: any that Python knows, such as `"cp1252"` or `"utf-16"`.
-        executor: Counts the files, one task each. Its workers must see them at the same paths.
+        executor: Runs the count, and while it stays open, every later pass over a long log. Its
+            workers must see the files, and this process's temporary folder, at the same paths.
         outcome: A column such as `died`, constant in each episode or set on its last row. It gives
             terminal states such as `died=1`. Where it is empty, the episode was cut off.
         censored: One or more outcomes that also mean cut off.
@@ -152,36 +155,39 @@ def _read_plain(
     states, actions = counted.states.labels, counted.actions.labels
     about = Description(None if header.parts[0].path is None else Path(header.name).name)
     if counted.rows > LONG_LOG and about.name is not None:
-        later = partial(_read_again, header, columns, counted)
+        later = partial(_read_again, header, columns, counted, executor)
         return described(log_of_counts(counted.pairs, states, actions, later), about)
-    blocks, signals, others = _episodes(database, header, columns, counted)
-    log = log_of_blocks(blocks, states, actions, signals)
-    return described(log, replace(about, others=tuple(others)))
+    found, others = _episodes(database, header, columns, counted, None)
+    return described(log_of_episodes(found, states, actions), replace(about, others=others))
 
 
 def _read_again(
-    header: Header, columns: LogColumns, counted: Counted
-) -> tuple[Iterable[Block], tuple[str, ...]]:
+    header: Header, columns: LogColumns, counted: Counted, executor: Executor | None
+) -> ReadLog:
     with connect(header.name) as database:
-        return _episodes(database, header, columns, counted)[:2]
+        return _episodes(database, header, columns, counted, executor)[0]
 
 
 def _episodes(
-    database: Database, header: Header, columns: LogColumns, counted: Counted
-) -> tuple[Iterable[Block], tuple[str, ...], list[str]]:
-    """The blocks, and the names of their signals and other columns. A long log keeps no other."""
-    is_long = counted.rows > LONG_LOG
+    database: Database,
+    header: Header,
+    columns: LogColumns,
+    counted: Counted,
+    executor: Executor | None,
+) -> tuple[ReadLog, tuple[str, ...]]:
+    """With the names of the blocks' other columns, of which a long log keeps none."""
+    workers = Workers(executor) if counted.rows > LONG_LOG else None
     with unchanged(header.parts):
-        found = stream_log(database, header, columns, counted) if is_long else None
-        found = found or sort_log(
-            Table(database, header), columns, counted, 0 if is_long else MOST_OTHERS
-        )
+        found = workers and stream_log(database, header, columns, counted, workers)
+        found = found or sort_log(Table(database, header), columns, counted, workers)
     for message in found.warnings:
         warn(message)
     if columns.signals is None:
-        _warn_of_attributes(next(iter(found.blocks)), found.signals)
+        _warn_of_attributes(
+            max(found.blocks.shards[:3], key=lambda x: x.rows).load(), found.signals
+        )
     signals = tuple(check_signal_name(unprotect(name)) for name in found.signals)
-    return found.blocks, signals, list(map(unprotect, found.others))
+    return ReadLog(found.blocks, signals, found.tally), tuple(map(unprotect, found.others))
 
 
 def _warn_of_attributes(block: Block, signals: Sequence[str]) -> None:

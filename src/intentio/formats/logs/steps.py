@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
-import pandas as pd
 
-from intentio._support.arrays import Mask
+from intentio._support.arrays import Ints
 from intentio._support.wording import counted
+from intentio.formats.logs.rows import CodedRows
 from intentio.states.panel import Panel
 from intentio.states.timing import before_gaps, panel_steps, usual_step
 
@@ -27,13 +27,15 @@ def gap_warning(name: str, panel: Panel, place: Callable[[int], str], whole: boo
 
 
 def skipped_steps(
-    name: str, rows: pd.DataFrame, last: Mask, place: Callable[[int], str]
+    name: str, rows: CodedRows, last: Ints, place: Callable[[int], str]
 ) -> str | None:
-    """As `gap_warning`, for a block of a log. `last` marks the last row of each episode."""
-    step = rows["step"].to_numpy()
-    moves = np.diff(step)[~last[:-1]]
-    if not moves.size or moves.max() < 1.5 * moves.min():
+    """As `gap_warning`, for a block of a log. `last` holds the last row of each episode."""
+    step, offsets = rows["step"], np.append(0, last + 1)
+    if len(last) == len(step):
         return None
-    offsets = np.append(0, np.flatnonzero(last) + 1)
+    moves = np.diff(step)
+    moves[last[:-1]] = moves[offsets[np.diff(offsets).argmax()]]
+    if moves.max() < 1.5 * moves.min():
+        return None
     time = 1.0 * (step - step[offsets[:-1]].repeat(np.diff(offsets)))
-    return gap_warning(name, Panel(offsets, rows["row"].to_numpy(), time, {}, {}), place, False)
+    return gap_warning(name, Panel(offsets, rows["row"], time, {}, {}), place, False)

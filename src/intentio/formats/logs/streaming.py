@@ -1,195 +1,289 @@
-"""A long log that is already in order, read in one scan with no sort and no copy of its text.
+"""A long log, read into episodes and tallied by tasks that keep its rows on disk.
 
-The first rows decide how to read the rest. At the first row that does not fit, this gives up, and
-`sort_log` reads the log or names the fault.
+If each episode's rows are together and in order, one scan does it. Otherwise the rows are dealt to
+buckets by episode and sorted there, and then dealt again so that the episodes come in the order of
+their first rows.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+import logging
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from intentio._support.arrays import Ints
+from intentio._support.arrays import Ints, spans
+from intentio._support.workers import Workers, shares
 from intentio.errors import InputError
-from intentio.formats.logs.counting import Counted, LogColumns, Vocabulary
-from intentio.formats.logs.episodes import (
-    Expressions,
-    OrderedLog,
+from intentio.formats.logs.counting import Counted, LogColumns
+from intentio.formats.logs.episodes import OrderedLog, unpaid
+from intentio.formats.logs.exchange import (
+    Run,
+    divide,
+    gather,
+    remove,
+    scattered,
+    stable_order,
+    write_records,
+    write_run,
+)
+from intentio.formats.logs.pieces import Piece, over_pieces
+from intentio.formats.logs.rows import (
+    CHUNK_ROWS,
+    CodedRows,
     as_block,
-    breaks,
-    chunks,
+    check_order,
+    first_breaks,
+    first_within,
     last_rows,
-    unpaid,
+    stacked,
+    taken,
     whole_episodes,
 )
-from intentio.formats.logs.spill import store
+from intentio.formats.logs.scanning import Scan, UnfitError, require
 from intentio.formats.logs.steps import skipped_steps
-from intentio.formats.tables.columns import Table, register_codes
-from intentio.formats.tables.database import IRREGULAR, Database
-from intentio.formats.tables.headers import INTEGERS, Header
-from intentio.formats.tables.ordering import possible_clocks
-from intentio.formats.tables.sources import Part
-from intentio.model import NONE, Block
+from intentio.formats.tables.columns import Table
+from intentio.formats.tables.database import IRREGULAR, Database, connect
+from intentio.formats.tables.headers import Header
+from intentio.model import NONE, Blocks, KeyedSums, Shard, Tallying
 
 SAMPLE_ROWS = 50_000
-_BLANK = -(10**18)  # No integer label is so small.
-_PART = 2**40  # More rows than a file has, so that one number gives the file and the row.
+BUCKET_ROWS = 2**19  # at least
+
+_SLICE_ROWS = 4096  # that a bucket takes from each run, at least
+_MARKS = 64  # rows of each bucket, from which the second dealing is balanced
+
+_log = logging.getLogger("intentio")
 
 
-class _UnfitError(Exception):
+class _OutOfOrderError(UnfitError):
     pass
 
 
 def stream_log(
-    database: Database, header: Header, columns: LogColumns, counted: Counted
+    database: Database, header: Header, columns: LogColumns, counted: Counted, workers: Workers
 ) -> OrderedLog | None:
+    """None if the log needs `sort_log`."""
     if not all(part.looks_regular for part in header.parts):
         return None
     try:
         sample = Table(database, header, limit=SAMPLE_ROWS // len(header.parts) + 1)
-        return _Stream(sample, columns, counted).read()
-    except (_UnfitError, InputError, *IRREGULAR):
+        scan = Scan(header, sample, columns, counted)
+    except (UnfitError, InputError, *IRREGULAR):
         return None
+    states, actions, pairs = len(counted.states.labels), len(counted.actions.labels), counted.pairs
+    tallying = Tallying.of(states, actions, lambda: pairs.state * np.int64(actions) + pairs.action)
+    size = max(BUCKET_ROWS, int((counted.rows * _SLICE_ROWS) ** 0.5))
+    job = partial(_Job, scan, tallying, size, -(-counted.rows // size))
+    try:
+        try:
+            with _subfolder(workers) as folder:
+                shelf = job(folder).read_in_order(database, workers)
+        except _OutOfOrderError:
+            # With no step, only `sort_log` can tell whether the order of the rows is credible.
+            require(columns.step or (len(header.parts) == 1 and not scan.clocks))
+            with _subfolder(workers) as folder:
+                shelf = job(folder).read_in_any_order(database, workers)
+    except UnfitError:
+        return None
+    tally, signals = tallying.finish(shelf.sums), list(scan.sql.signals)
+    counted.confirm([(tally.state, tally.action, tally.count)])
+    lost = [unpaid(x, scan.place(shelf.unpaid[x])) for x in signals if x in shelf.unpaid]
+    warnings = [*scan.sql.warnings, *lost, *filter(None, [shelf.skipped])]
+    return OrderedLog(Blocks(shelf.shards, workers), signals, warnings, tally=tally)
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise _UnfitError
+@contextmanager
+def _subfolder(workers: Workers) -> Iterator[Path]:
+    """It goes if the attempt fails."""
+    folder = Path(mkdtemp(dir=workers.folder))
+    shutil.copymode(workers.folder, folder)
+    try:
+        yield folder
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
 
 
-class _Stream:
-    def __init__(self, sample: Table, columns: LogColumns, counted: Counted) -> None:
-        self._sample, self._columns, self._counted = sample, columns, counted
-        self._sql = sql = Expressions(sample, columns)
-        acted = f"{sql.action} IS NOT NULL"
-        # Later rows could show that a mark is a decimal one, or that a blank column has numbers.
-        for heading, row in sql.flawed.items():
-            _require({",", "."}.isdisjoint(sample.cell(row, sample.column(heading)) or ""))
-        for heading in sample.others(columns.taken) if columns.signals is None else ():
-            _require(sample.first(f"{acted} AND {sample.column(heading)} IS NOT NULL") is not None)
-        clocks = {} if sql.step else possible_clocks(sample, sql.episode, columns.taken)
-        self._clocks = [readings[0] for readings in clocks.values()]
-        self._enums: dict[str, Ints] = {}  # by kind of label, the code of each member
-        self._decoders: dict[str, Callable[[NDArray[Any]], Ints]] = {}
-        self._episodes: list[Ints] = []  # a hash of each one's name
-        self._unpaid: dict[str, str] = {}
-        self._skipped: str | None = None
+@dataclass
+class _Shelf:
+    """Episodes that have been stored, and what was seen in them."""
 
-    def read(self) -> OrderedLog:
-        blocks = store(self._counted.confirming(self._blocks()))
-        names = np.concatenate(self._episodes)
-        self._episodes.clear()
-        names.sort()
-        _require((names[1:] != names[:-1]).all())
-        _require(len(names) > 1 or len(self._sample.parts) == 1 or self._sql.step)
-        signals = list(self._sql.signals)
-        lost = [unpaid(name, self._unpaid[name]) for name in signals if name in self._unpaid]
-        return OrderedLog(
-            blocks, signals, [*self._sql.warnings, *lost, *filter(None, [self._skipped])]
+    shards: list[Shard] = field(default_factory=list)
+    sums: list[KeyedSums] = field(default_factory=list)
+    unpaid: dict[str, int] = field(default_factory=dict)  # by signal, its first row with no action
+    skipped: str | None = None
+
+    def extend(self, later: "_Shelf") -> "_Shelf":
+        self.shards += later.shards
+        self.sums = list(map(KeyedSums.add, self.sums, later.sums)) or self.sums or later.sums
+        self.unpaid |= {x: min(row, self.unpaid.get(x, row)) for x, row in later.unpaid.items()}
+        self.skipped = self.skipped or later.skipped
+        return self
+
+
+@dataclass(frozen=True)
+class _Job:
+    scan: Scan
+    tallying: Tallying
+    size: int  # of a run or a bucket, in rows
+    buckets: int
+    folder: Path
+
+    def read_in_order(self, database: Database, workers: Workers) -> _Shelf:
+        shelf, runs = _Shelf(), []
+        loose: list[CodedRows] = []  # episodes that may go on in the next task
+        names: list[Ints] = []
+        with over_pieces(workers.map, self._scan_in_order, database, self.scan.header) as found:
+            for head, body, tail, run in found:
+                loose += head
+                if body.shards:
+                    self._shelve_in_order(shelf, whole_episodes(loose), names)
+                    shelf, loose = shelf.extend(body), []
+                    runs.append(run)
+                loose += tail
+        self._shelve_in_order(shelf, whole_episodes(loose), names)
+        runs.append(self._run_of_names(names))
+        tasks = [range(self.buckets)[x] for x in shares([self.size] * self.buckets, 64 * self.size)]
+        if not all(workers.map(partial(_all_distinct, runs), tasks)):
+            raise _OutOfOrderError
+        remove(runs)
+        is_one = sum(shard.episodes for shard in shelf.shards) == 1
+        require(not is_one or len(self.scan.header.parts) == 1 or self.scan.sql.step)
+        return shelf
+
+    def _scan_in_order(
+        self, database: Database, pieces: Sequence[Piece]
+    ) -> tuple[list[CodedRows], _Shelf, list[CodedRows], Run]:
+        """The first and the last episode come back as they are."""
+        head: list[CodedRows] = []
+        tail: list[CodedRows] = []
+
+        def inner() -> Iterator[CodedRows]:
+            for rows in whole_episodes(self.scan.rows(database, pieces)):
+                if not head:
+                    end = last_rows(rows)[0] + 1
+                    head.append(stacked([taken(rows, slice(end))]))
+                    rows = taken(rows, slice(end, None))
+                yield from tail
+                tail[:] = [rows] * bool(len(rows["row"]))
+
+        shelf, names = _Shelf(), list[Ints]()
+        self._shelve_in_order(shelf, inner(), names)
+        return head, shelf, tail, self._run_of_names(names)
+
+    def _shelve_in_order(
+        self, shelf: _Shelf, parts: Iterable[CodedRows], names: list[Ints]
+    ) -> None:
+        for rows in parts:
+            names.append(rows["episode"][last := last_rows(rows)])
+            if first_breaks(rows, last) != (None,) * 3 or not pd.Index(names[-1]).is_unique:
+                raise _OutOfOrderError
+            for clock in self.scan.clocks:
+                require(first_within(rows[clock][1:] < rows[clock][:-1], last) is None)
+            self._shelve(shelf, rows, last)
+
+    def _run_of_names(self, names: list[Ints]) -> Run:
+        episode = np.concatenate([np.zeros(0, np.int64), *names])
+        bucket = scattered(episode, self.buckets)
+        return write_run({"episode": episode}, bucket, self.buckets, self.folder)
+
+    def read_in_any_order(self, database: Database, workers: Workers) -> _Shelf:
+        _log.info("Sorting %s into episodes", self.scan.header.name)
+        with over_pieces(workers.map, self._deal, database, self.scan.header) as found:
+            dealt = [run for runs in found for run in runs]
+        tasks = [range(self.buckets)[x] for x in shares([self.size] * self.buckets, self.size)]
+        # Each episode's first row is known only now, and with it the bounds of the second dealing.
+        ordered, marks = zip(*workers.map(partial(self._sort, dealt), tasks), strict=True)
+        remove(dealt)
+        firsts = np.sort(np.concatenate(marks))
+        bounds = firsts[np.arange(1, self.buckets) * len(firsts) // self.buckets]
+        list(workers.map(partial(divide, "episode", bounds), ordered))
+        runs = [run for some in ordered for run in some]
+        shelf = reduce(_Shelf.extend, workers.map(partial(self._merge, runs), tasks))
+        remove(runs)
+        return shelf
+
+    def _deal(self, database: Database, pieces: Sequence[Piece]) -> list[Run]:
+        runs, held = [], list[CodedRows]()
+
+        def flush() -> None:
+            rows = stacked(held)
+            bucket = scattered(rows["episode"], self.buckets)
+            runs.append(write_run(rows, bucket, self.buckets, self.folder))
+            held.clear()
+
+        for rows in self.scan.rows(database, pieces):
+            held.append(rows)
+            if sum(len(x["row"]) for x in held) >= self.size:
+                flush()
+        if held:
+            flush()
+        return runs
+
+    def _sort(self, dealt: Sequence[Run], buckets: range) -> tuple[list[Run], Ints]:
+        """Runs in which an episode is named by its first row, and even marks among those names."""
+        runs, marks = [], [np.zeros(0, np.int64)]
+        for bucket in buckets:
+            if not len(records := gather(dealt, bucket)):
+                continue
+            episode = pd.factorize(records["episode"])[0]
+            if self.scan.columns.step:
+                by_step: Ints = np.argsort(records["step"])
+                order = by_step[stable_order(episode[by_step])]
+            else:
+                order = stable_order(episode)
+            records, lengths = records.take(order), np.bincount(episode)
+            firsts = np.minimum.reduceat(records["row"], lengths.cumsum() - lengths)
+            records["episode"] = firsts.repeat(lengths)
+            runs.append(write_records(records, np.zeros(self.buckets + 1, np.int64), self.folder))
+            marks.append(records["episode"][:: max(self.size // _MARKS, 1)].copy())
+        return runs, np.concatenate(marks)
+
+    def _merge(self, runs: Sequence[Run], buckets: range) -> _Shelf:
+        def ordered() -> Iterator[CodedRows]:
+            for records in (gather(runs, bucket) for bucket in buckets):
+                starts = np.flatnonzero(np.diff(records["episode"], prepend=-1))
+                order = np.argsort(records["episode"][starts])
+                rows = spans(starts[order], np.append(starts[1:], len(records))[order])[1]
+                for first in range(0, len(rows), CHUNK_ROWS):
+                    some = records.take(rows[first : first + CHUNK_ROWS])
+                    yield {name: some[name] for name in some.dtype.names or ()}
+
+        shelf, scan = _Shelf(), self.scan
+        for rows in whole_episodes(ordered()):
+            last, has_steps = last_rows(rows), bool(scan.columns.step)
+            check_order(rows, last, scan.header, has_steps, scan.place, self._episode_in)
+            self._shelve(shelf, rows, last)
+        return shelf
+
+    def _shelve(self, shelf: _Shelf, rows: CodedRows, last: Ints) -> None:
+        scan, stops, found = self.scan, last[rows["action"][last] == NONE], _Shelf()
+        for n, heading in enumerate(scan.sql.signals):
+            paid = rows[f"signal{n}"][stops]
+            if (lost := np.isfinite(paid) & (paid != 0)).any():
+                found.unpaid[heading] = int(rows["row"][stops[lost]].min())
+        if scan.columns.step and not shelf.skipped:
+            found.skipped = skipped_steps(scan.columns.step, rows, last, scan.place)
+        block = as_block(rows, last, len(scan.sql.signals))
+        require(np.isfinite(block.signals).all())
+        found.shards, found.sums = (
+            [Shard.written(block, self.folder)],
+            self.tallying.of_block(block),
         )
+        shelf.extend(found)
 
-    def _blocks(self) -> Iterator[Block]:
-        for rows in whole_episodes(self._chunks(), self._sample.name):
-            inner = ~(last := last_rows(rows))[:-1]
-            stopped, strayed = breaks(rows)
-            _require(not (inner & (stopped | strayed)[:-1]).any())
-            if name := self._columns.step:
-                _require(rows["step"].notna().all())
-                step = rows["step"].to_numpy()
-                _require(np.isfinite(step).all() and not (inner & (step[1:] <= step[:-1])).any())
-                self._skipped = self._skipped or skipped_steps(name, rows, last, self._place)
-            for n in range(len(self._clocks)):
-                time = rows[f"clock{n}"].to_numpy()
-                _require(not (inner & (time[1:] < time[:-1])).any())
-            block = as_block(rows, len(self._sql.signals))
-            _require(np.isfinite(block.signals).all())
-            yield block
+    def _episode_in(self, row: int) -> str:
+        if self.scan.header.parts[0].path is None:
+            raise UnfitError
+        with connect(self.scan.header.name) as database:
+            return self.scan.episode_in(database, row)
 
-    def _chunks(self) -> Iterator[pd.DataFrame]:
-        episodes, latest = 0, None
-        for index, part in enumerate(self._sample.parts):
-            part.execute(self._sample.database, *self._query(index))
-            for chunk in chunks(self._sample.database):
-                starts = np.flatnonzero(chunk.pop("starts"))
-                names = chunk["episode"].to_numpy()[starts]
-                _require(names.all())  # 0 stands for no name.
-                # An episode may run on from the last file, or be typed with other spaces.
-                new = names != np.roll(names, 1)
-                new[:1] = names[:1] != latest
-                latest = names[-1] if len(names) else latest
-                _require(pd.Index(names[new]).is_unique)
-                self._episodes.append(names[new])
-                first = np.zeros(len(chunk), np.int64)
-                first[starts[new]] = 1
-                chunk["episode"] = episodes + np.cumsum(first)
-                episodes += int(new.sum())
-                for name, decode in self._decoders.items():
-                    chunk[name] = decode(chunk[name].to_numpy()).astype(np.int32, copy=False)
-                self._note_unpaid(chunk, part)
-                chunk["row"] += index * _PART
-                yield chunk
 
-    def _place(self, row: int) -> str:
-        return self._sample.parts[row // _PART].place(row % _PART)
-
-    def _note_unpaid(self, chunk: pd.DataFrame, part: Part) -> None:
-        stops = np.flatnonzero(chunk["action"].to_numpy() == NONE)
-        for n, heading in enumerate(self._sql.signals):
-            paid = chunk[f"signal{n}"].to_numpy(np.float64)[stops]
-            if heading not in self._unpaid and (lost := np.isfinite(paid) & (paid != 0)).any():
-                self._unpaid[heading] = part.place(int(chunk["row"].iloc[stops[lost.argmax()]]))
-
-    def _query(self, index: int) -> tuple[str, dict[str, str]]:
-        header, columns, sql, counted = self._sample, self._columns, self._sql, self._counted
-
-        def stored(name: str, *kinds: str) -> str | None:
-            """A number that needs no detour through text."""
-            column, kind = header.stored(index, name)
-            return column if kind in kinds else None
-
-        cells, self._decoders = {"next_state": str(NONE)}, {}
-        for role, names, text, vocabulary in (
-            ("state", columns.state, sql.state, counted.states),
-            ("action", columns.action, sql.action, counted.actions),
-            ("next_state", columns.next_state, sql.next_state, counted.states),
-        ):
-            number = stored(names[0], *INTEGERS) if len(names) == 1 else None
-            if number and vocabulary.labels.are_integers:
-                cells[role] = f"coalesce({number}::BIGINT, {_BLANK})"
-                self._decoders[role] = vocabulary.labels.locate
-            elif names:
-                member = f"try_cast({text} AS {vocabulary.labels.kind}s)"
-                cells[role] = f"coalesce(enum_code({member})::INTEGER, -1)"
-                self._decoders[role] = self._enum(vocabulary).take
-
-        episode = [header.stored(index, name)[0] for name in columns.episode]
-        if columns.step:
-            cells["step"] = stored(columns.step, *INTEGERS) or str(sql.step)
-        for n, (heading, number) in enumerate(sql.signals.items()):
-            cells[f"signal{n}"] = f"({stored(heading, 'DOUBLE', *INTEGERS) or number})::DOUBLE"
-        cells |= {f"clock{n}": f"({time})::DOUBLE" for n, time in enumerate(self._clocks)}
-        filler, values = header.filler() if counted.has_filler else ("false", {})
-        changes = " OR ".join(f"{c} IS DISTINCT FROM lag({c}) OVER ()" for c in episode)
-        query = f"""
-            SELECT row, starts, {", ".join(f"{cell} AS {name}" for name, cell in cells.items())},
-                   CASE WHEN starts THEN coalesce(md5_number_lower({sql.episode}), 0) ELSE 0 END
-                       AS episode
-            FROM (
-                SELECT *, lag(row) OVER () IS NULL OR {changes} AS starts
-                FROM (SELECT row_number() OVER () - 1 AS row, * FROM ({header.select(index)}))
-                WHERE NOT {filler}
-            )
-        """
-        return query, values
-
-    def _enum(self, vocabulary: Vocabulary) -> Ints:
-        """A SQL enum of the cells, which unlike a join keeps the rows in order."""
-        kind, database = vocabulary.labels.kind, self._sample.database
-        if kind not in self._enums:
-            register_codes(database, "members", vocabulary.texts, vocabulary.labels)
-            database.execute(f"CREATE TYPE {kind}s AS ENUM (SELECT text::VARCHAR FROM members)")
-            found = database.frame(f"SELECT code FROM members ORDER BY text::VARCHAR::{kind}s")
-            self._enums[kind] = np.append(found["code"], NONE).astype(np.int32)
-        return self._enums[kind]
+def _all_distinct(runs: Sequence[Run], buckets: range) -> bool:
+    return all(pd.Index(gather(runs, bucket)["episode"]).is_unique for bucket in buckets)

@@ -5,6 +5,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,24 @@ from intentio._support.arrays import Floats, Ints
 from intentio.errors import InputError
 from intentio.formats.tables.database import Database, connect
 from intentio.formats.tables.doubts import MISSING, check_labels
-from intentio.formats.tables.headers import Columns, Header, as_names, gaps, joined
+from intentio.formats.tables.headers import Columns, Header, as_names, gaps, joined, with_cells
 from intentio.formats.tables.numbers import NUMBER_LIKE, POINT_GROUPS, marked_number, plain_number
 from intentio.formats.tables.sources import source_name, unchanged
 from intentio.formats.tables.spreadsheets import unprotect
 from intentio.model import Labels
 
 GAPS = ("na", "n/a", "#n/a", "<na>", "nan", "null")  # as R, pandas, SQL and Excel write them
+_GAPS_IN_NUMBERS = (*GAPS, "none", ".")
 
 _log = logging.getLogger("intentio")
+
+
+def _is_filled(column: str, gaps: Iterable[str]) -> str:
+    # DuckDB turns a long IN into a join, which loses the order of the rows.
+    return f"(list_contains({list(gaps)}, lower({column})) IS false)"
+
+
+_FILLED = _is_filled("cell", _GAPS_IN_NUMBERS)
 
 
 @contextmanager
@@ -74,6 +84,33 @@ class Table(Header):
         query = f"SELECT rowid FROM cells WHERE {condition} LIMIT 1"
         found = self.database.rows(query)
         return found[0][0] if found else None
+
+    def across(self, names: Sequence[str], where: str, *sums: str) -> dict[str, tuple[Any, ...]]:
+        """Aggregates of each column's `cell` and `row`, in one query however many there are."""
+        if not names:
+            return {}
+        cells = f"unnest([{', '.join(map(self.column, names))}])"
+        of_row, of_cell = ("true", where) if where == _FILLED else (where, "true")
+        query = f"""
+            SELECT n, {", ".join(sums)} FROM (
+                SELECT rowid AS row, {cells if names[1:] else self.column(names[0])} AS cell,
+                       {f"unnest(range({len(names)}))" if names[1:] else 0} AS n
+                FROM cells WHERE {of_row}
+            ) WHERE {of_cell} GROUP BY n
+        """
+        found = {n: tuple(rest) for n, *rest in self.database.rows(query)}
+        return {name: found.get(n, (None,) * len(sums)) for n, name in enumerate(names)}
+
+    def firsts(self, names: Sequence[str], where: str, *tests: str) -> dict[str, tuple[Any, ...]]:
+        """For each column, the first row whose `cell` meets each test, or None."""
+        return self.across(names, where, *(f"min(row) FILTER ({test})" for test in tests))
+
+    @cached_property
+    def first_cells(self) -> dict[str, str]:
+        """By the SQL name of each column."""
+        columns = list(self._columns.values())
+        (found,) = self.one(f"SELECT [{', '.join(columns)}] FROM cells LIMIT 1")
+        return {column: cell or "" for column, cell in zip(columns, found, strict=True)}
 
     def cell(self, row: int, expression: str) -> Any:
         return self.one(f"SELECT {expression} FROM cells WHERE rowid = {int(row)}")[0]
@@ -127,24 +164,38 @@ class Table(Header):
 
     def number(self, name: str, where: str = "true") -> str:
         """SQL for a column that must hold a finite number in each row `where`."""
-        number, bad = self._parse(name, where)
-        if bad is not None:
-            raise InputError(self.not_a_number(name, bad))
-        return number
+        return self.signals([name], (), where)[0][name]
 
-    def filled(self, name: str, gaps: Iterable[str] = (*GAPS, "none", ".")) -> str:
+    def filled(self, name: str, gaps: Iterable[str] = _GAPS_IN_NUMBERS) -> str:
         """SQL for whether a cell holds something, by default in a column of numbers."""
-        # DuckDB turns a long IN into a join, which loses the order of the rows.
-        return f"(list_contains({list(gaps)}, lower({self.column(name)})) IS false)"
+        return _is_filled(self.column(name), gaps)
 
     def holds_numbers(self, name: str) -> bool:
         """Mostly, and leaving gaps aside."""
-        return self._looks_numeric(self.column(name), self.filled(name))
+        return bool(self.mostly_numbers([name]))
 
     def numbers(self, name: str) -> Floats:
         """Each row's number, with NaN for a gap."""
-        filled = self.filled(name)
-        return self.fetch(f"CASE WHEN {filled} THEN {self.number(name, filled)} ELSE 'nan' END")
+        if isinstance(found := self.numbers_or_faults([name])[name], str):
+            raise InputError(found)
+        return found
+
+    def numbers_or_faults(self, names: Sequence[str]) -> dict[str, Floats | str]:
+        """As `numbers`, with a sentence for a column that cannot be read."""
+        parsed, cells = self._parse(names, _FILLED), {}
+        for name, (number, bad) in parsed.items():
+            if bad is None:
+                sql = f"CASE WHEN {self.filled(name)} THEN {number} ELSE 'nan' END"
+                cells[f"of_{self.column(name)}"] = self.column(name), "VARCHAR", sql
+        rows = with_cells("SELECT rowid AS row, * FROM cells", cells)
+        query = f"SELECT {', '.join(cells)} FROM ({rows}) ORDER BY row"
+        found = self.database.frame(query) if cells else pd.DataFrame()
+        return {
+            name: found[f"of_{self.column(name)}"].to_numpy(copy=True)
+            if bad is None
+            else self.not_a_number(name, bad)
+            for name, (_, bad) in parsed.items()
+        }
 
     def signals(
         self, named: Columns | None, taken: Iterable[str], where: str = "true"
@@ -153,54 +204,61 @@ class Table(Header):
 
         Also each column that is only mostly numbers, with the first row that holds none.
         """
-        if named is not None:
-            return {name: self.number(name, where) for name in as_names(named)}, {}
         reserved = ("episode", "step", "state", "action", "next_state", "probability")
-        found, flawed = {}, {}
-        for heading in self.others([*taken, *reserved]):
-            number, bad = self._parse(heading, where)
-            if bad is None:
-                found[heading] = number
-            elif self._looks_numeric(self.column(heading), where):
-                flawed[heading] = bad
-        return found, flawed
+        names = self.numeric([*taken, *reserved], where) if named is None else as_names(named)
+        parsed = self._parse(names, where)
+        flawed = {name: bad for name, (_, bad) in parsed.items() if bad is not None}
+        if flawed and named is not None:
+            raise InputError(self.not_a_number(*next(iter(flawed.items()))))
+        return {name: number for name, (number, bad) in parsed.items() if bad is None}, flawed
 
     def numeric(self, taken: Iterable[str], where: str = "true") -> list[str]:
         """The headings of the other columns that are mostly numbers."""
-        return [h for h in self.others(taken) if self._looks_numeric(self.column(h), where)]
+        return self.mostly_numbers(self.others(taken), where)
 
-    def _looks_numeric(self, column: str, where: str) -> bool:
-        like = f"regexp_full_match({column}, '{NUMBER_LIKE}')"
-        numbers, filled = self.one(
-            f"SELECT count(*) FILTER ({like}), count({column}) FROM cells WHERE {where}"
-        )
-        return bool(2 * numbers >= filled > 0)
+    def mostly_numbers(self, names: Sequence[str], where: str = _FILLED) -> list[str]:
+        like = f"count(*) FILTER (regexp_full_match(cell, '{NUMBER_LIKE}'))"
+        found = self.across(names, where, like, "count(cell)")
+        return [
+            name for name, (numbers, filled) in found.items() if filled and 2 * numbers >= filled
+        ]
 
-    def _parse(self, name: str, where: str) -> tuple[str, int | None]:
-        """SQL for a column's numbers, and the first row from which they cannot be read."""
-        column = self.column(name)
-        number = plain_number(column, self._grouped_by_points(column, where))
-        if (bad := self.first(f"{where} AND isfinite({number}) IS NOT TRUE")) is None:
-            return number, None
-        readings = [marked_number(column, decimal) for decimal in ".,"]
-        faults = [self.first(f"{where} AND isfinite({x}) IS NOT TRUE") for x in readings]
-        if None not in faults:
-            return number, max(row or 0 for row in [bad, *faults])
-        unclear = (
-            self.first(f"{where} AND {' != '.join(readings)}") if faults == [None] * 2 else None
-        )
-        return readings[faults.index(None)], unclear
+    def _parse(self, names: Sequence[str], where: str) -> dict[str, tuple[str, int | None]]:
+        """SQL for each column's numbers, and the first row from which they cannot be read."""
 
-    def _grouped_by_points(self, column: str, where: str) -> str:
-        """SQL for a cell like 1.200, which is 1200 to a spreadsheet that saves with semicolons."""
+        def unread(number: str) -> str:
+            return f"isfinite({number}) IS NOT TRUE"
+
+        found: dict[str, tuple[str, int | None]] = {}
+        for unclear, some in self._by_doubt(names, where).items():
+            number = plain_number("cell", unclear)
+            found |= {
+                x: (number, bad) for x, (bad,) in self.firsts(some, where, unread(number)).items()
+            }
+        readings = [marked_number("cell", decimal) for decimal in ".,"]
+        odd = [name for name in names if found[name][1] is not None]
+        tests = *map(unread, readings), " != ".join(readings)
+        for name, (*faults, differs) in self.firsts(odd, where, *tests).items():
+            number, bad = found[name]
+            if None in faults:
+                found[name] = (
+                    readings[faults.index(None)],
+                    differs if faults == [None] * 2 else None,
+                )
+            else:
+                found[name] = number, max(bad or 0, *faults)
+        return {x: (found[x][0].replace("cell", self.column(x)), found[x][1]) for x in names}
+
+    def _by_doubt(self, names: Sequence[str], where: str) -> dict[str, Sequence[str]]:
+        """By SQL for a cell like 1.200, which is 1200 to a spreadsheet that uses semicolons."""
         if not any(part.text and part.text.separator == ";" for part in self.parts):
-            return "false"
-        pointed, grouped = (
-            f"contains({column}, '.')",
-            f"regexp_full_match({column}, '{POINT_GROUPS}')",
-        )
-        settled = self.first(f"{where} AND {pointed} AND NOT {grouped}") is not None
-        return "false" if settled else f"({pointed} AND {grouped})"
+            return {"false": names}
+        pointed, grouped = "contains(cell, '.')", f"regexp_full_match(cell, '{POINT_GROUPS}')"
+        settled = self.firsts(names, where, f"{pointed} AND NOT {grouped}")
+        return {
+            "false": [name for name in names if settled[name] != (None,)],
+            f"({pointed} AND {grouped})": [name for name in names if settled[name] == (None,)],
+        }
 
     def not_a_number(self, name: str, row: int) -> str:
         cell = self.cell(row, self.column(name))

@@ -67,7 +67,7 @@ class Database:
 
 
 @contextmanager
-def connect(source: str) -> Iterator[Database]:
+def connect(source: str, threads: int | None = None) -> Iterator[Database]:
     with TemporaryDirectory(prefix="intentio-") as spill:
         settings: dict[str, Any] = {
             "autoinstall_known_extensions": False,
@@ -76,6 +76,7 @@ def connect(source: str) -> Iterator[Database]:
             "memory_limit": MEMORY,
             "temp_directory": spill,
         }
+        settings |= {"threads": threads} if threads else {}
         with duckdb.connect(config=settings) as connection, explained(source):
             database = Database(connection)
             try:

@@ -56,7 +56,7 @@ class Delimited:
                     # NumPy writes its header as a comment.
                     if row and row[0][:1] == "#" and heading_key(row[0][1:]) in keys:
                         row[0] = row[0] if heading_key(row[0]) in keys else row[0][1:]
-                    shown = len(keys.intersection(map(heading_key, row)))
+                    shown = len(keys.intersection(heading_key("\0".join(row)).split("\0")))
                     score = (shown, len(row) > 1, -titles, len(row))
                     if score > best and "".join(row).strip():
                         best, found = score, (separator, titles, row)

@@ -1,6 +1,6 @@
 """The columns of a user's table by name, before any row is read."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -15,6 +15,7 @@ Columns = str | Sequence[str]
 INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER")
 # As R and NumPy write whole numbers. From 1E+11, it is a spreadsheet that has dropped digits.
 _EXPONENT = r"-?[0-9](\.[0-9]+)?(e\+(0[0-9]|1[0-4])|E\+(0[0-9]|10))"
+_FEW_COLUMNS = 32
 
 
 class MissingColumnError(InputError):
@@ -57,11 +58,11 @@ class Header:
         parts = find_parts(database, source, required, encoding, optional)
         return Header(source_name(source), parts, required)
 
-    def only(self, index: int) -> "Header":
-        """The same columns, with just one of the parts."""
-        single = copy(self)
-        single.parts, single._positions = [self.parts[index]], [self._positions[index]]
-        single._first_part = index
+    def only(self, index: int, rows: tuple[int, int] | None) -> "Header":
+        """The same columns, with just one of the parts, or a range of its rows."""
+        single, part = copy(self), self.parts[index]
+        single.parts = [part.between(*rows) if rows else part]
+        single._positions, single._first_part = [self._positions[index]], index
         return single
 
     @property
@@ -94,11 +95,12 @@ class Header:
             return "NULL::VARCHAR", "VARCHAR"
         return f"c{position}", self.parts[index].types[position]
 
-    def select(self, index: int) -> str:
-        """SQL for one part's rows: `part`, each column as text, and each as it is stored."""
-        cells = (f"{as_text(*self.stored(index, h))} AS {self.column(h)}" for h in self.others([]))
-        part, reader = self._first_part + index, self.parts[index].reader
-        return f"SELECT {part} AS part, {', '.join(cells)}, * FROM {reader}"
+    def select(self, index: int, with_text: bool = True) -> str:
+        """SQL for one part's rows: `part`, each column as it is stored, and each as text."""
+        rows = f"SELECT {self._first_part + index} AS part, * FROM {self.parts[index].reader}"
+        stored = {self.column(name): self.stored(index, name) for name in self.others([])}
+        cells = {key: (x, kind, as_text(x, kind)) for key, (x, kind) in stored.items()}
+        return with_cells(rows, cells) if with_text else rows
 
     def filler(self) -> tuple[str, dict[str, str]]:
         """A condition, with its parameters, for blank rows and repeated headers."""
@@ -120,6 +122,25 @@ def _positions(part: Part) -> dict[str, int]:
         if key and not key.startswith("unnamed:") and not heading.startswith("__index_level_"):
             positions[key] = position
     return positions
+
+
+def with_cells(rows: str, cells: Mapping[str, tuple[str, str, str]]) -> str:
+    """A query with more columns. Each is made from one other: its name, its type, and the SQL.
+
+    DuckDB's planning is quadratic in the number of expressions, so many alike become one.
+    """
+    alike: dict[tuple[str, str], list[str]] = {}
+    for key, (column, kind, sql) in cells.items():
+        alike.setdefault((kind, sql.replace(column, "cell")), []).append(key)
+    lists, made = ["*"], ["*"]
+    for (_, rule), keys in alike.items():
+        if len(keys) > _FEW_COLUMNS:
+            name, columns = f"from_{keys[0]}", ", ".join(cells[key][0] for key in keys)
+            lists.append(f"list_transform([{columns}], lambda cell: {rule}) AS {name}")
+            made += [f"{name}[{n}] AS {key}" for n, key in enumerate(keys, 1)]
+        else:
+            made += [f"{cells[key][2]} AS {key}" for key in keys]
+    return f"SELECT {', '.join(made)} FROM (SELECT {', '.join(lists)} FROM ({rows}))"
 
 
 def as_text(column: str, kind: str) -> str:

@@ -7,6 +7,12 @@ NUMBER_LIKE = (
 )
 
 
+def whole_number(column: str) -> str:
+    """Only as it is plainly written. A cast alone would round 1.5, and take 007 for 7."""
+    whole = f"try_cast({column} AS BIGINT)"
+    return f"(CASE WHEN {whole}::VARCHAR = {column} THEN {whole} END)"
+
+
 def plain_number(column: str, unclear: str = "false") -> str:
     signed = f"replace({column}, '−', '-')"
     truth = f"CASE lower({column}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from intentio.errors import InputError, warn
 from intentio.formats.tables.columns import Table
+from intentio.formats.tables.numbers import whole_number
 from intentio.model import heading_key
 
 _DATE = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}(?![0-9.])")
@@ -23,9 +24,7 @@ _OF_DAY = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p
 def step_order(table: Table, name: str) -> str:
     """SQL for a number that sorts as the column's numbers or times do."""
     column = table.column(name)
-    whole = f"try_cast({column} AS BIGINT)"
-    # The cast would round 1.5 to an integer.
-    if table.first(f"({whole}::VARCHAR = {column}) IS NOT TRUE") is None:
+    if table.first(f"{(whole := whole_number(column))} IS NULL") is None:
         return whole
     if not _holds_times(table, column):
         try:
@@ -81,7 +80,7 @@ def _holds_times(table: Table, column: str) -> bool:
 
 
 def _first_cell(table: Table, column: str) -> str:
-    return table.one(f"SELECT {column} FROM cells LIMIT 1")[0] or ""
+    return table.first_cells.get(column, "")
 
 
 def _readings(table: Table, column: str) -> list[str]:

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeAlias
@@ -27,6 +27,7 @@ Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 
 MAX_COLUMNS = 2_000
 _FRAME = "the data frame"
+_EVERY_ROW = "WHERE true"
 _FOLDER = r".*[/\\]{}=([^/\\]*)[/\\]"
 _FOLDER_CELL = (
     "nullif(nullif(url_decode(regexp_extract(_file, ${}, 1)), 'NULL'), "
@@ -46,6 +47,7 @@ class Part:
     path: Path | None = None
     stamp: tuple[int, int] | None = None
     text: Delimited | None = None
+    first_row: int = 0  # in its file
 
     @property
     def looks_regular(self) -> bool:
@@ -76,6 +78,22 @@ class Part:
                 options["missing"] = [""]
                 database.execute(query, {**values, **options, "path": glob.escape(str(copy))})
 
+    def row_groups(self, database: Database) -> list[int]:
+        """The rows in each group of a Parquet file, if it can be read a few groups at a time."""
+        if _EVERY_ROW not in self.reader or "file_row_number" in map(str.lower, self.headings):
+            return []
+        query = """
+            SELECT any_value(row_group_num_rows) FROM parquet_metadata(?)
+            GROUP BY row_group_id ORDER BY row_group_id
+        """
+        with explained(self.name):
+            return [rows for (rows,) in database.rows(query, [glob.escape(str(self.path))])]
+
+    def between(self, first: int, end: int) -> "Part":
+        """Only for a file that has `row_groups`."""
+        rows = f"WHERE file_row_number >= {first} AND file_row_number < {end}"
+        return replace(self, reader=self.reader.replace(_EVERY_ROW, rows), first_row=first)
+
     def is_like(self, other: "Part") -> bool:
         """Whether one query can read both."""
         ours, theirs = ((p.reader, p.headings, p.types, p.options) for p in (self, other))
@@ -83,7 +101,7 @@ class Part:
 
     def place(self, position: int) -> str:
         """Rows are counted from 1, with the header of a text file, as a spreadsheet does."""
-        number = self.text.row_number(position) if self.text else position + 1
+        number = self.text.row_number(position) if self.text else self.first_row + position + 1
         return f"row {number:,} of {self.name}"
 
 
@@ -225,13 +243,14 @@ def _file_part(
     options: dict[str, Any] = {"compression": "gzip" if is_zipped(name) else "uncompressed"}
     if suffix in (".parquet", ".pq"):
         options, opening = {}, "read_parquet($path, hive_partitioning = false"
-        headings, types = describe(reader := f"{opening})")
+        headings, types = describe(reader := f"(FROM {opening}) {_EVERY_ROW})")
         # DuckDB's own partitioning would guess their types, and replace the file's columns.
         lacking = by_folder - set(map(heading_key, headings))
         if folders := [folder for key, folder in _folders(path).items() if key in lacking]:
             options = {f"f{n}": _FOLDER.format(re.escape(x)) for n, x in enumerate(folders)}
             cells = ", ".join(_FOLDER_CELL.format(option) for option in options)
-            reader = f"(SELECT * EXCLUDE (_file), {cells} FROM {opening}, filename = '_file'))"
+            rows = f"{opening}, filename = '_file') {_EVERY_ROW}"
+            reader = f"(SELECT * EXCLUDE (_file), {cells} FROM {rows})"
             headings, types = headings + list(map(unquote, folders)), describe(reader)[1]
     elif suffix in (".jsonl", ".ndjson", ".json"):
         opening = "read_json($path, compression = $compression, hive_partitioning = false"

@@ -63,8 +63,7 @@ class LogCells:
         log, self.episodes = Episodes(given), len(given)
         self._log, self._world = log.until_terminal(world), world
         self._given, self._horizon, self._source = given, horizon, source
-        self._states = world.states.match(log.states, source)
-        self._actions = world.actions.match(log.actions, source)
+        self._cells = _Cells(log, world, horizon, source)
 
     @property
     def index(self) -> "pd.Index[Any]":
@@ -74,13 +73,15 @@ class LogCells:
 
     def sequences(self) -> tuple[Ints, Ints]:
         """Where each episode's decisions begin, and their cells, in order."""
-        episode, cell = map(np.concatenate, zip(*self._log.run(_InOrder(self._of)), strict=True))
+        episode, cell = map(
+            np.concatenate, zip(*self._log.run(_InOrder(self._cells.of)), strict=True)
+        )
         return offsets_of(episode, self.episodes), cell.astype(np.int32)
 
     def counts(self) -> Floats:
         log, world, source = self._log, self._world, self._source
         state, action, count = log.visits(first_only=False)
-        unknown = world.find(self._states[state], self._actions[action]) < 0
+        unknown = world.find(self._cells.states[state], self._cells.actions[action]) < 0
         if unknown.all():
             raise InputError(
                 f"No decision in {source} is available in the world. It has the states "
@@ -88,7 +89,7 @@ class LogCells:
                 f"{world.states.describe()} and {world.actions.describe()}, and the "
                 f"terminal states are {world.states.describe(world.terminal) or 'none'}."
             )
-        cells, uses = log.run(Summing(self._uses)).totals()
+        cells, uses = log.run(Summing(self._cells.uses)).totals()
         if unknown.any():
             example = Layout(log.states, log.actions, state, action).name(unknown.argmax())
             warn(
@@ -99,27 +100,34 @@ class LogCells:
 
     def totals(self, cells: Ints, per_cell: Floats, clusters: Ints) -> Floats:
         """Each cluster's sum, over its decisions, of the rows that follow `cells`."""
-        summing = Summing(partial(self._by_cluster, cells, per_cell, clusters))
+        summing = Summing(partial(self._cells.by_cluster, cells, per_cell, clusters))
         return self._log.run(summing).totals()[1]
 
-    def _by_cluster(
+
+class _Cells:
+    def __init__(self, log: Episodes, world: Layout, horizon: int | None, source: str) -> None:
+        self._world, self._horizon, self._source = world, horizon, source
+        self.states = world.states.match(log.states, source)
+        self.actions = world.actions.match(log.actions, source)
+
+    def by_cluster(
         self, cells: Ints, per_cell: Floats, clusters: Ints, block: Block
     ) -> tuple[Ints, Floats]:
-        (episode, cell), count = self._of(block), len(block.offsets) - 1
+        (episode, cell), count = self.of(block), len(block.offsets) - 1
         entries = np.ones(len(cell)), (episode, np.searchsorted(cells, cell))
         uses = sparse.csr_array(entries, (count, len(cells)))
         return clusters[block.first : block.first + count], np.asarray(uses @ per_cell)
 
-    def _uses(self, block: Block) -> tuple[Ints, Floats]:
+    def uses(self, block: Block) -> tuple[Ints, Floats]:
         _log.info("Counting the decisions, from episode %s", f"{block.first + 1:,}")
-        cell = self._of(block)[1]
+        cell = self.of(block)[1]
         return cell, np.ones((len(cell), 1))
 
-    def _of(self, block: Block) -> tuple[Ints, Ints]:
+    def of(self, block: Block) -> tuple[Ints, Ints]:
         """The episode and the cell of each decision that the world offers."""
         row = np.flatnonzero(block.action != NONE)
         episode = owners(block.offsets)[row]
-        pair = self._world.find(self._states[block.state[row]], self._actions[block.action[row]])
+        pair = self._world.find(self.states[block.state[row]], self.actions[block.action[row]])
         step = (row - block.offsets[episode]) * (self._horizon is not None)
         if self._horizon is not None and (step >= self._horizon).any():
             raise InputError(
