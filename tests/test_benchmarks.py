@@ -8,6 +8,7 @@ import pickle
 import re
 import runpy
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -161,6 +162,20 @@ def test_long_log(run):
     printed = run("--rows", 20_000, "--states", 10, "--repeats", 1, "--format", "parquet")
     assert re.findall(r"^parquet +(\w+)", printed, re.M) == ["centroid", "transfer", "transfer"]
     assert "The answers agree." in printed
+
+
+@posix_only
+@pytest.mark.usefixtures("inline")
+def test_log_on_dask(run, cluster, monkeypatch):
+    """The session's cluster stands in for both, and its worker is spared."""
+    monkeypatch.setattr("distributed.LocalCluster", lambda **_: nullcontext())
+    monkeypatch.setattr("distributed.Client", lambda _: nullcontext(cluster.client))
+    monkeypatch.setattr("os.kill", lambda *_: None)
+    assert "ratio" in run("--rows", 5000, "--states", 5)
+
+
+def test_wide_log(run):
+    assert run("--columns", 40).count("DuckDB") == 3
 
 
 def test_planning_growth(run):

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import get_task_stream
 from raw_oracles import DRUG, deaths, ward
 from typer.testing import CliRunner
 
@@ -84,3 +85,14 @@ def test_an_event_log():
 )
 def test_a_bad_option_is_named(options, message):
     assert message in run(f"transfer {READ} {options} --out out", 2).stderr
+
+
+def test_a_scheduler_reads_the_log(cluster, monkeypatch):
+    log = pd.DataFrame({"episode": np.arange(400) // 4, "state": np.arange(400) % 4})
+    log.assign(action=np.random.default_rng(0).integers(2, size=400)).to_csv("log.csv", index=False)
+    alone, address = run("transfer log.csv --terminal 3 --out out").stdout, cluster.client.scheduler.address
+    monkeypatch.setattr("intentio.formats.logs.reading.LONG_LOG", 0)
+    with get_task_stream(cluster.client) as stream:
+        assert run(f"transfer log.csv --terminal 3 --out out --scheduler {address}").stdout == alone
+    assert len(stream.data) > 3
+    assert "No Dask scheduler" in run("transfer log.csv --scheduler nonsense://", 2).stderr

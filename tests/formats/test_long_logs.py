@@ -1,6 +1,7 @@
 """Logs that are counted first, and read in order only when that is needed."""
 
 import _thread
+import gc
 import multiprocessing
 import os
 import pickle
@@ -9,7 +10,7 @@ import tempfile
 import threading
 import warnings
 from collections import Counter
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 import duckdb
 import numpy as np
@@ -212,18 +213,94 @@ def test_moves_are_tallied_in_pieces_and_past_64_bits(states, monkeypatch):
     assert list(zip(moves, found.count, strict=True)) == sorted(expected.items())
 
 
-def test_a_cluster_counts_as_one_machine_does_even_if_a_worker_dies(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "FEWEST_ROWS", 1)
-    held = draw(100)
-    files = split(held.to_frame().sample(frac=1, random_state=1), tmp_path, 6)
-    serial = it.read_demonstrations(files)
-    spread = it.read_demonstrations(files, executor=cluster.executor())
-    with cluster.killing_a_worker(at_task=3):
-        survived = it.read_demonstrations(files, executor=cluster.executor())
-    for log in (serial, spread, survived):
-        assert log.steps == held.steps
-        np.testing.assert_array_equal(centroid(log), centroid(held))
-    assert sorted(survived) == sorted(held)
+def whole_job(files, executor=None):
+    """Between them, these make every kind of pass over a log."""
+    log, ban = it.read_demonstrations(files, executor=executor), [it.Avoid(pairs=[(0, 1)])]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?!The workers)", it.IntentioWarning)
+        estimated = it.transfer(log, terminal=END, constraints=ban)
+        given = it.transfer(
+            log, estimated.world.replace(discount=0.9), method="mce", constraints=ban
+        )
+        judged = it.off_policy(log, estimated.policy, terminal=END, adjust_for="cost", horizon=5)
+        fit = it.fit_reward(log, estimated.world, ["cost"], standard_errors="clustered")
+    firsts = centroid(log.split(0.5)[0], visits="first")
+    figures = estimated.effects, given.effects, judged, fit.standard_errors, firsts
+    return np.concatenate([np.ravel(x) for x in figures])
+
+
+class Counting(Executor):
+    def __init__(self, executor):
+        self.executor, self.sizes = executor, []
+
+    def submit(self, *call):
+        self.sizes.append(len(pickle.dumps(call)))
+        return self.executor.submit(*call)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_tasks_give_what_the_log_in_memory_does_and_carry_no_rows(shuffled, tmp_path, monkeypatch):
+    frame = draw(700).to_frame()
+    frame = frame.sample(frac=1, random_state=1) if shuffled else frame
+    frame.to_parquet(path := tmp_path / "log.parquet", row_group_size=900)
+    with monkeypatch.context() as short:
+        short.setattr(logs, "LONG_LOG", 10**6)
+        expected, rows = whole_job(frame), it.read_demonstrations(frame).to_frame()
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1000)
+    forbid(monkeypatch, "sort_log")
+    with ThreadPoolExecutor(2) as pool:
+        np.testing.assert_allclose(whole_job(path, sent := Counting(pool)), expected, 1e-5, 1e-7)
+        log = it.read_demonstrations(path, executor=pool)
+    assert len(sent.sizes) > 70
+    assert max(sent.sizes) < 4000 < frame.memory_usage().sum() / 50
+    pd.testing.assert_frame_equal(log.to_frame(), rows)  # The pool has closed.
+
+
+def test_workers_that_cannot_see_the_folder_are_left_out(tmp_path, monkeypatch):
+    held = draw(50)
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    with ThreadPoolExecutor(1) as pool, pytest.warns(it.IntentioWarning, match="Set TMPDIR"):
+        assert list(it.read_demonstrations(split(held.to_frame(), tmp_path, 2), executor=pool)) == [
+            *held
+        ]
+
+
+@pytest.mark.parametrize("names", [int, "patient {}".format])
+def test_an_episode_that_returns_in_a_later_file_is_one(names, tmp_path, monkeypatch):
+    held = draw(400)
+    frame = held.to_frame()
+    late = (frame["episode"] == 17) & (frame["step"] > 0)
+    rows = pd.concat([frame[:3000][~late[:3000]], frame[late], frame[3000:]])
+    rows = rows.assign(episode=rows["episode"].map(names))
+    forbid(monkeypatch, "sort_log")
+    assert list(it.read_demonstrations(split(rows, tmp_path, 4, "parquet"))) == list(held)
+    rows.iloc[-1, :2] = names(17), 0
+    with pytest.raises(it.InputError, match=r"17' has the same step twice: .*part0.* and .*part3"):
+        len(it.read_demonstrations(split(rows, tmp_path, 4, "parquet")))
+
+
+def test_the_rows_on_disk_go_with_the_log(tmp_path, monkeypatch):
+    path = write(draw(300).to_frame().sample(frac=1, random_state=0), tmp_path / "log.csv")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    log = it.read_demonstrations(path)
+    half = log.split(0.5)[0]
+    stored = [x for x in tmp_path.glob("intentio-*/**/*") if x.is_file()]
+    assert len(stored) == len(log._blocks.shards)
+    del log
+    gc.collect()
+    assert len(list(half)) == 150
+    del half
+    gc.collect()
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_cluster_does_as_one_machine_does_even_if_a_worker_dies(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "FEWEST_ROWS", 50)
+    files = split(draw(100).to_frame().sample(frac=1, random_state=1), tmp_path, 6)
+    log = it.read_demonstrations(files, executor=cluster.executor())
+    with cluster.killing_a_worker(at_task=4):
+        episodes = list(log)
+    assert episodes == list(it.read_demonstrations(files))
 
     (tmp_path / "part4.csv").write_text("episode,step,state,action\n1,99,0,0\n1,100,,0\n")
     with pytest.raises(it.InputError, match=r"'state' is empty in row 3 of .*part4\.csv"):

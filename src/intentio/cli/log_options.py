@@ -3,13 +3,15 @@
 import csv
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from intentio.cli.options import Encoding, Several, StepColumn, option
-from intentio.errors import InputError
+from intentio.cli.scheduler import executor_at
+from intentio.errors import InputError, warn
 
 if TYPE_CHECKING:
     from intentio.model import Demonstrations
@@ -89,6 +91,10 @@ class LogOptions:
     lifecycle: Annotated[
         str, option("KIND", "The events that count, or all. Default: complete.")
     ] = "complete"
+    scheduler: Annotated[
+        Name, option("ADDRESS", "Read and pass over a long log on this Dask cluster.")
+    ] = None
+    connections: ExitStack = field(default_factory=ExitStack, init=False)
 
     def read(
         self, source: str, attributes: Sequence[str | None] = (), signals: Sequence[str] = ()
@@ -124,11 +130,16 @@ class LogOptions:
                 step=self.step_column,
                 next_state=self.next_state_column or None,
                 signals=signals or self.signal_column or None,
+                executor=self.connections.enter_context(executor_at(self.scheduler))
+                if self.scheduler
+                else None,
                 outcome=self.outcome,
                 censored=self.censored or (),
                 **{name: getattr(self, name) for name in ("ties", "gaps", "interval", "idle")},
                 **shared,
             )
+            if self.scheduler and log.encoder:
+                warn("--scheduler is not used: this process makes states and endings by itself.")
         return log.where(**wanted) if wanted else log
 
     def _events(self, source: str, state: list[Any], shared: dict[str, Any]) -> "Demonstrations":
@@ -143,6 +154,7 @@ class LogOptions:
             "gaps",
             "interval",
             "idle",
+            "scheduler",
         ]
         if given := [name for name in unfit if getattr(self, name)]:
             raise InputError(f"--{given[0].replace('_', '-')} does not apply to an event log.")
@@ -214,7 +226,8 @@ def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(**given: Any) -> None:
         reading = LogOptions(**{name: given.pop(name) for name in shared if name in given})
-        command(**given, reading=reading)
+        with reading.connections:
+            command(**given, reading=reading)
 
     parameters = [x for name, x in (*own.items(), *shared.items()) if name != "reading"]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

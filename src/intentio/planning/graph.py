@@ -11,9 +11,11 @@ from intentio.model import Problem
 
 def reachable(problem: Problem, allowed: Mask) -> Mask:
     """The states that the start can lead to, through the allowed pairs."""
+    if (starts := problem.start > 0).all():
+        return starts
     offsets, indptr, indices, _ = problem.rows
     usable = allowed.repeat(np.diff(indptr))
-    return steps_from(problem.start > 0, indptr[offsets], indices, usable) >= 0
+    return steps_from(starts, indptr[offsets], indices, usable) >= 0
 
 
 def keeping_out(problem: Problem, allowed: Mask, avoided: Mask) -> Mask:

@@ -39,5 +39,7 @@ class Scaled:
 def _sizes(reward: Floats) -> tuple[float, float]:
     """The median size, apart from zeros and their rounding errors, and the largest."""
     largest = float(max(reward.max(), -reward.min()))
-    sizes = np.abs(reward[np.abs(reward) > 1e-14 * largest])
+    for some in (reward[:: len(reward) // _SAMPLE | 1], reward):  # Most of it may be zeros.
+        if len(sizes := np.abs(some[np.abs(some) > 1e-14 * largest])) > _SAMPLE // 10:
+            break
     return float(np.median(sizes[:: len(sizes) // _SAMPLE + 1])) if largest else 0.0, largest

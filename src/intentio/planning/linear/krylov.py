@@ -6,22 +6,38 @@ chain without cycles is solved in one sweep however its states are numbered. By 
 identity, the two sweeps of the preconditioner also do the work of the matrix product.
 """
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
 
-from intentio._support.arrays import Floats, Ints, Matrix, csr_parts
+from intentio._support.arrays import Floats, Ints, Mask, Matrix, csr_parts
 from intentio._support.compiled import kernel
 
-# Where each row starts, where its U part starts, and the columns and weights of both parts.
-_Split: TypeAlias = tuple[Ints, Ints, Ints, Floats]
+# The row, the column and the weight of each entry, by row. Rows are a few entries long, so a loop
+# over each would end where the processor cannot predict.
+_Triangle: TypeAlias = tuple[Ints, Ints, Floats]
 
 
 class Krylov:
     def __init__(self, moves: Matrix, discount: float) -> None:
-        self._order = _successors_first(*csr_parts(moves))
-        self._split, self._diagonal = _split(*csr_parts(moves), self._order, discount)
+        self._order, rank = np.empty((2, moves.shape[0]), np.uint32)
+        _successors_first(*csr_parts(moves), np.zeros(len(rank), bool), self._order, rank)
+        rows, columns = np.empty((2, moves.nnz), np.uint32)
+        weights, self._diagonal = np.empty(moves.nnz), np.empty(len(rank))
+        low, high = _split(
+            *csr_parts(moves), discount, self._order, rank, rows, columns, weights, self._diagonal
+        )
+        # `L` from its first row down, and `U` from its last row up, as each is solved.
+        self._lower = rows[:low], columns[:low], weights[:low]
+        self._upper = rows[high:], columns[high:], weights[high:]
+
+    @cached_property
+    def _transposed(self) -> list[_Triangle]:
+        return [
+            (columns[::-1].copy(), rows[::-1].copy(), weights[::-1].copy())
+            for rows, columns, weights in (self._upper, self._lower)
+        ]
 
     def solve(
         self, rhs: Floats, transposed: bool, reduction: float, patience: int
@@ -30,14 +46,15 @@ class Krylov:
         scale = np.abs(rhs).max()
         work = np.zeros((6, len(rhs)))  # solution, residual, and four vectors of the iteration
         work[1] = rhs[self._order] / (scale if transposed else scale * self._diagonal)
-        _solve_lower(self._split, work[1], transposed)
+        lower, upper = self._transposed if transposed else (self._lower, self._upper)
+        _substitute(lower, work[1])
         shadow = _shadow(len(rhs))
         scalars = np.array([1, 1, 1, (shadow * work[1]).sum()])  # rho, alpha, omega, the next rho
         target = reduction * np.abs(work[1]).max()
         for _ in range(patience):
-            size = _iterate(self._split, transposed, work, shadow, scalars)
+            size = _iterate(lower, upper, work, shadow, scalars)
             if size <= target:
-                _solve_upper(self._split, work[0], transposed)
+                _substitute(upper, work[0])
                 solution = np.empty(len(rhs))
                 solution[self._order] = work[0] * (scale / self._diagonal if transposed else scale)
                 return solution
@@ -53,97 +70,68 @@ def _shadow(size: int) -> Floats:
 
 
 @kernel
-def _successors_first(indptr: Ints, indices: Ints, data: Floats) -> Ints:
-    count = len(indptr) - 1
-    order, path = np.empty(count, np.int64), np.empty(count, np.int64)
-    seen = np.zeros(count, np.bool_)
+def _successors_first(
+    indptr: Ints, indices: Ints, data: Floats, seen: Mask, order: Ints, rank: Ints
+) -> None:
     placed = 0
-    for first in range(count):
-        state, length = first, 0
-        while not seen[state]:
-            seen[state] = True
-            path[length] = state
-            length += 1
+    for first in range(len(order)):
+        state, length = np.uint32(first), 0
+        while not seen[state]:  # `rank` holds the path until the end.
+            seen[state], rank[length], length = True, state, length + 1
             likeliest, most = state, 0.0
-            for entry in range(indptr[state], indptr[state + 1]):
-                if data[entry] > most and indices[entry] != state:
-                    likeliest, most = indices[entry], data[entry]
+            for entry in range(indptr[state], indptr[state + np.uint32(1)]):
+                chance = data[entry] * (indices[entry] != state)
+                likeliest, most = indices[entry] if chance > most else likeliest, max(chance, most)
             state = likeliest
         for back in range(length):
-            order[placed + back] = path[length - 1 - back]
+            order[placed + back] = rank[length - 1 - back]
         placed += length
-    return order
+    for row in range(len(order)):
+        rank[order[row]] = row
 
 
 @kernel
 def _split(
-    indptr: Ints, indices: Ints, data: Floats, order: Ints, discount: float
-) -> tuple[_Split, Floats]:
-    count = len(order)
-    rank = np.empty(count, np.uint32)
-    for row in range(count):
-        rank[order[row]] = row
-    starts, middles = np.zeros(count + 1, np.uint32), np.empty(count, np.uint32)
-    columns, weights = np.empty(len(data), np.uint32), np.empty(len(data))
-    diagonal = np.empty(count)
-    for row in range(count):
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    discount: float,
+    order: Ints,
+    rank: Ints,
+    rows: Ints,
+    columns: Ints,
+    weights: Floats,
+    diagonal: Floats,
+) -> tuple[int, int]:
+    """Puts `L` at the front of the entries and `U` at the back. Returns where each stops."""
+    low, high = 0, len(data)
+    for row in range(len(order)):
         state = order[row]
-        first, end = indptr[state], indptr[state + 1]
-        leaving, others = 0.0, 0
+        first, end, leaving = indptr[state], indptr[state + np.uint32(1)], 0.0
         for entry in range(first, end):
-            if indices[entry] != state:
-                leaving += data[entry]
-                others += 1
+            leaving += data[entry] * (indices[entry] != state)
         # Summing what leaves, not subtracting what stays, keeps a rare exit exact.
         diagonal[row] = (1 - discount) + discount * leaving if end > first else 1.0
-        low = np.int64(starts[row])
-        high = low + others
-        starts[row + 1] = high
+        share = discount / diagonal[row]
         for entry in range(first, end):
-            column, weight = rank[indices[entry]], discount * data[entry] / diagonal[row]
-            if column < row:
-                columns[low], weights[low] = column, weight
-                low += 1
-            elif column > row:
-                high -= 1
-                columns[high], weights[high] = column, weight
-        middles[row] = low
-    return (starts, middles, columns, weights), diagonal
+            column = rank[indices[entry]]
+            at = np.uint64(low if column < row else high - 1)
+            rows[at], columns[at], weights[at] = row, column, share * data[entry]
+            low, high = low + (column < row), high - (column > row)
+    return low, high
 
 
 @kernel
-def _solve_lower(split: _Split, vector: Floats, transposed: bool) -> None:
-    """In place, by `I - L`, or by the transpose of `I - U`."""
-    starts, middles, columns, weights = split
-    for row in range(len(vector)):
-        value = vector[row]
-        if transposed:
-            for entry in range(middles[row], starts[row + 1]):
-                vector[columns[entry]] += weights[entry] * value
-        else:
-            for entry in range(starts[row], middles[row]):
-                value += weights[entry] * vector[columns[entry]]
-            vector[row] = value
-
-
-@kernel
-def _solve_upper(split: _Split, vector: Floats, transposed: bool) -> None:
-    """In place, by `I - U`, or by the transpose of `I - L`."""
-    starts, middles, columns, weights = split
-    for row in range(len(vector) - 1, -1, -1):
-        value = vector[row]
-        if transposed:
-            for entry in range(starts[row], middles[row]):
-                vector[columns[entry]] += weights[entry] * value
-        else:
-            for entry in range(middles[row], starts[row + 1]):
-                value += weights[entry] * vector[columns[entry]]
-            vector[row] = value
+def _substitute(triangle: _Triangle, vector: Floats) -> None:
+    """Solve in place by the identity less the triangle."""
+    rows, columns, weights = triangle
+    for entry in range(len(rows)):
+        vector[rows[entry]] += weights[entry] * vector[columns[entry]]
 
 
 @kernel
 def _iterate(
-    split: _Split, transposed: bool, work: Floats, shadow: Floats, scalars: Floats
+    lower: _Triangle, upper: _Triangle, work: Floats, shadow: Floats, scalars: Floats
 ) -> float:
     """One iteration of van der Vorst's method. Returns the largest residual, or infinity.
 
@@ -157,7 +145,7 @@ def _iterate(
     for row in range(len(shadow)):
         spare[row] = residual[row] + beta * (direction[row] - old_omega * image[row])
         direction[row] = spare[row]
-    _solve_both(split, transposed, direction, spare, image)
+    _solve_both(lower, upper, direction, spare, image)
     along = 0.0
     for row in range(len(shadow)):
         image[row] += spare[row]
@@ -166,7 +154,7 @@ def _iterate(
     for row in range(len(shadow)):
         residual[row] -= alpha * image[row]
         spare[row] = residual[row]
-    _solve_both(split, transposed, residual, spare, half_image)
+    _solve_both(lower, upper, residual, spare, half_image)
     length = along = 0.0
     for row in range(len(shadow)):
         half_image[row] += spare[row]
@@ -187,10 +175,10 @@ def _iterate(
 
 @kernel
 def _solve_both(
-    split: _Split, transposed: bool, vector: Floats, upper: Floats, lower: Floats
+    lower: _Triangle, upper: _Triangle, vector: Floats, copy: Floats, rest: Floats
 ) -> None:
-    """`upper` holds a copy of `vector`, and becomes `t`. `lower` becomes `lower⁻¹ (vector - t)`."""
-    _solve_upper(split, upper, transposed)
+    """The `copy` of the vector becomes `t`, and `rest` becomes `lower⁻¹ (vector - t)`."""
+    _substitute(upper, copy)
     for row in range(len(vector)):
-        lower[row] = vector[row] - upper[row]
-    _solve_lower(split, lower, transposed)
+        rest[row] = vector[row] - copy[row]
+    _substitute(lower, rest)

@@ -92,7 +92,7 @@ class PolicyIteration:
         raise ConvergenceError("Policy iteration did not settle. Try a lower discount.")
 
     def _from_start(self) -> float:
-        return float((self._problem.start * self._values).sum())
+        return float(np.einsum("i,i", self._problem.start, self._values))
 
     def _span_bounds(
         self, expected: float, low: float, high: float, absolute: float, relative: float
@@ -129,9 +129,7 @@ class PolicyIteration:
         return self._latest[1]
 
     def _chosen(self, per_pair: Floats) -> Floats:
-        chosen = np.zeros(len(self._choice))
-        chosen[self._problem.live] = per_pair[self._choice[self._problem.live]]
-        return chosen
+        return np.where(self._problem.stops, 0.0, per_pair.take(self._choice, mode="clip"))
 
     def _undo_loops(self, reward: Floats, previous: Ints) -> Occupancy | None:
         """Take back the changes that keep the policy from stopping, unless such a loop pays."""

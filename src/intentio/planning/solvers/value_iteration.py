@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intentio._support.arrays import Floats, Ints, Matrix, csr_parts
-from intentio._support.compiled import kernel
+from intentio._support.compiled import kernel, prefetch
 from intentio.model import Problem
 from intentio.planning.linear.chain import EPSILON
 from intentio.planning.solvers.blocks import Blocks
@@ -23,6 +23,8 @@ _Moves: TypeAlias = tuple[Ints, Ints, Ints, _Singles]
 MOST_REDUCTION = 1e-6  # that single precision can be trusted with
 
 _BATCH = 256  # states, whose rows stay in the cache between loops
+_AHEAD = 12  # pairs or states, for which loads are begun
+_CACHED = 250_000  # states, whose values need no such help
 _SLOWEST_RATE = 0.85  # a sweep. Past it, a Krylov method is quicker.
 _HEAD_START = 3.0  # The first sweeps may lag that rate by this factor.
 _VISITS_CHANGE = 1e-12
@@ -149,6 +151,13 @@ def _improve(
         for item in range(count):
             ahead, row = 0.0, np.uint64(looked_at[item])
             if has_values:
+                coming = np.uint64(looked_at[min(item + np.uint64(2 * _AHEAD), count - one)])
+                prefetch(indices, indptr[coming])
+                prefetch(data, indptr[coming])
+                if len(values) > _CACHED:
+                    coming = np.uint64(looked_at[min(item + np.uint64(_AHEAD), count - one)])
+                    for entry in range(indptr[coming], indptr[coming + one]):
+                        prefetch(values, indices[entry])
                 for entry in range(indptr[row], indptr[row + one]):
                     ahead += data[entry] * values[indices[entry]]
             action_values[item] = reward[row] + discount * ahead
@@ -189,7 +198,10 @@ def _advance(
     starts, ends, columns, weights = moves
     low, high, added = np.float32(np.inf), np.float32(-np.inf), 0.0
     for state in range(np.uint64(first), np.uint64(end)):
-        ahead = np.float32(-discount * mean)
+        ahead, coming = np.float32(-discount * mean), state + np.uint64(_AHEAD)
+        if len(term) > 4 * _CACHED and coming < end:
+            for entry in range(starts[coming], ends[coming]):
+                prefetch(term, columns[entry])
         for entry in range(starts[state], ends[state]):
             ahead += weights[entry] * term[columns[entry]]
         following[state] = ahead
