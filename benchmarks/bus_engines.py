@@ -1,13 +1,14 @@
-"""Fitting Rust's group 4 buses at discount 0.9999, beside the NFXP estimator of `econirl`.
+"""Fitting Rust's group 4 buses at discount 0.9999, beside the estimators of `econirl`.
 
 Both sides start from the same decisions and dynamics in memory, and are timed after a first run
-that compiles. Every run of econirl must give our answer. Ours always includes standard errors.
+that compiles. Only those of econirl's that give our answer are rivals. Ours includes standard errors.
 """
 
 import argparse
 import contextlib
 import io
 import statistics
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,26 @@ import intentio as it
 
 # Newton's method inside, and tolerances as loose as still give three decimals.
 TUNED = {"optimizer": "BHHH", "inner_solver": "nk", "inner_tol": 1e-6, "outer_tol": 1e-7}
+PATIENCE = 8  # seconds, for which a fit is repeated
+NPL = {"mode": "npl", "convergence_tol": 1e-5}
+BARE = {"compute_hessian": False}
 SETTINGS = {
-    "tuned, Hessian errors": TUNED,
-    "tuned, outer-product errors": TUNED | {"se_method": "full_likelihood_bhhh"},
-    "tuned, no errors": TUNED | {"compute_hessian": False},
+    "NFXP, Hessian errors": TUNED,
+    "NFXP, outer-product errors": TUNED | {"se_method": "full_likelihood_bhhh"},
+    "NFXP, no errors": TUNED | BARE,
+    "CCP, iterated": NPL,
+    "CCP, iterated, no errors": NPL | BARE,
+    **{f"CCP, {n} steps, no errors": {"num_policy_iterations": n} | BARE for n in (1, 4)},
+    "MPEC, Hessian errors": {},
+    "MPEC, no errors": BARE,
+    "UFXP, no errors": BARE,
 }
 
 
 def their_fit(world, log):
-    """A function from settings to econirl's result."""
+    """A function from an estimator's name and settings to econirl's result."""
+    from econirl import estimation
     from econirl.environments.rust_bus import RustBusEnvironment
-    from econirl.estimation.nfxp import NFXPEstimator
     from econirl.preferences.linear import LinearUtility
     from econirl.replication.rust1987.tables import _df_to_panel
 
@@ -44,9 +54,9 @@ def their_fit(world, log):
     before = (steps["state"] * (1 - replaced)).groupby(steps["episode"]).shift()
     advances = (steps["state"] - before).fillna(1).to_numpy(int)
 
-    def fit(settings):
+    def fit(name, settings):
         with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
-            return NFXPEstimator(**settings).estimate(
+            return getattr(estimation, f"{name.split(',')[0]}Estimator")(**settings).estimate(
                 panel,
                 utility,
                 environment.problem_spec,
@@ -59,8 +69,10 @@ def their_fit(world, log):
 
 
 def median_time(work, repeats):
-    result = work()
-    return statistics.median(timed(work)[0] for _ in range(repeats)), result
+    result, times = work(), []
+    while len(times) < repeats and sum(times) < PATIENCE:
+        times.append(timed(work)[0])
+    return statistics.median(times), result
 
 
 def main():
@@ -78,17 +90,19 @@ def main():
         return
 
     estimate, times = their_fit(world, log), {}
-    for name, settings in (SETTINGS | ({"defaults": {}} if arguments.defaults else {})).items():
-        seconds, result = median_time(lambda settings=settings: estimate(settings), 3)
+    defaults = {"NFXP, defaults": {}} if arguments.defaults else {}
+    for name, settings in (SETTINGS | defaults).items():
+        seconds, result = median_time(partial(estimate, name, settings), 3)
         costs = np.asarray(result.parameters, float)[::-1] * [1, 1000]
-        if max(*abs(costs + fit.weights), abs(result.log_likelihood - fit.log_likelihood)) > 1e-3:
-            raise SystemExit(f"With the settings {name!r}, econirl gave {costs}.")
-        print(f"econirl, {name:31}{seconds:9.4f} s  costs {costs.round(4)}  {seconds / ours:,.0f}×")
-        times[name] = seconds
-    bare = times.pop("tuned, no errors")
+        verdict = "another answer"
+        if max(*abs(costs + fit.weights), abs(result.log_likelihood - fit.log_likelihood)) <= 1e-3:
+            verdict, times[name] = f"{seconds / ours:,.0f}×", seconds
+        print(f"econirl, {name:31}{seconds:9.4f} s  costs {costs.round(4)}  {verdict}", flush=True)
+    if not (full := [seconds for name, seconds in times.items() if "no errors" not in name]):
+        raise SystemExit("No estimator of econirl's gave our answer, with standard errors.")
     print(
-        f"ratio {min(times.values()) / ours:.0f} to its fastest fit with standard errors, and "
-        f"{bare / ours:.0f} to its fit without"
+        f"ratio {min(full) / ours:.0f} to its fastest fit with standard errors, and "
+        f"{min(times.values()) / ours:.0f} to its fastest of all"
     )
 
 

@@ -100,7 +100,9 @@ def centroid(_, path, states):
     moves = np.ones(len(pairs)), (pairs, pairs // ACTIONS + 1)
     transitions = sparse.csr_array(moves, shape=((states + 2) * ACTIONS, states + 2))
     world = it.MDP(transitions, start=0, discount=0.99, terminal=[states, states + 1])
-    return it.centroid(it.read_demonstrations(path), world, model="mce", goals=world.terminal).values
+    return it.centroid(
+        it.read_demonstrations(path), world, model="mce", goals=world.terminal
+    ).values
 
 
 def transfer(_, path, states, executor=None):

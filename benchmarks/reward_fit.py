@@ -8,7 +8,7 @@ from workloads import ACTIONS, WORKLOADS, timed
 import intentio as it
 
 FEATURES = 10
-CASES = [("random", 100_000, 0.9999), ("grid", 100_000, 0.9), ("grid", 22_500, 0.9999)]
+CASES = [("random", 100_000, 0.9999), ("grid", 100_000, 0.9), ("grid", 100_000, 0.9999)]
 
 
 def simulated(workload, states, discount):

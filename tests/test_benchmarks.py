@@ -174,6 +174,11 @@ def test_log_on_dask(run, cluster, monkeypatch):
     assert "ratio" in run("--rows", 5000, "--states", 5)
 
 
+def test_method_growth(run):
+    printed = run("--method", "clone", "--doublings", 2)
+    assert re.findall(r"^clone +(\w+)", printed, re.M) == ["states", "actions", "episodes"]
+
+
 def test_wide_log(run):
     assert run("--columns", 40).count("DuckDB") == 3
 

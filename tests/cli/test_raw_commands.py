@@ -90,7 +90,10 @@ def test_a_bad_option_is_named(options, message):
 def test_a_scheduler_reads_the_log(cluster, monkeypatch):
     log = pd.DataFrame({"episode": np.arange(400) // 4, "state": np.arange(400) % 4})
     log.assign(action=np.random.default_rng(0).integers(2, size=400)).to_csv("log.csv", index=False)
-    alone, address = run("transfer log.csv --terminal 3 --out out").stdout, cluster.client.scheduler.address
+    alone, address = (
+        run("transfer log.csv --terminal 3 --out out").stdout,
+        cluster.client.scheduler.address,
+    )
     monkeypatch.setattr("intentio.formats.logs.reading.LONG_LOG", 0)
     with get_task_stream(cluster.client) as stream:
         assert run(f"transfer log.csv --terminal 3 --out out --scheduler {address}").stdout == alone

@@ -32,13 +32,41 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
             raise KeyboardInterrupt
         return answer
 
+    def compile(self, signature: Any) -> Any:
+        """Numba makes so many objects that a fifth of its time would go on collecting them."""
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return CPUDispatcher.compile(self, signature)
+        finally:
+            if collects:
+                gc.enable()
+
 
 def kernel(function: Function) -> Function:
     """Compile on first call, without the GIL, and keep the machine code if there is a place to."""
+    return _compiled(function)
+
+
+def loop(function: Function) -> Function:
+    """A kernel that makes no array and calls only such kernels.
+
+    With no references to count, it compiles in about half the time.
+    """
+    return _compiled(function, _nrt=False)
+
+
+def step(function: Function) -> Function:
+    """A `loop` that only kernels call, which spares it the wrapper that Python needs."""
+    return _compiled(function, _nrt=False, no_cpython_wrapper=not numba.config.DISABLE_JIT)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
     try:
-        compiled = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+        compiled = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Numba found no writable cache folder.
-        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+        compiled = numba.njit(**options)(function)
     if isinstance(compiled, CPUDispatcher):  # It is not under NUMBA_DISABLE_JIT.
         compiled.__class__ = _Kernel
     return cast(Function, compiled)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from intentio._support.arrays import Floats, Ints
-from intentio._support.compiled import kernel, prefetch
+from intentio._support.compiled import loop, prefetch, step
 
 _FREE = np.iinfo(np.int64).min
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -49,14 +49,14 @@ def _free_slots(count: int, width: int) -> Floats:
     return slots
 
 
-@kernel
+@step
 def _home(key: int, slots: int) -> np.uint64:
     # Keys that arrive in the order of another table's slots would pile up under the same hash.
     mixed = np.uint64(key) * (_GOLDEN * np.uint64(2 * slots + 1))
     return ((mixed ^ (mixed >> np.uint64(29))) * _GOLDEN >> np.uint64(32)) & np.uint64(slots - 1)
 
 
-@kernel
+@loop
 def _add(
     slots: Floats, bits: Ints, count: int, keys: Ints, columns: Floats, first: int
 ) -> tuple[int, int]:
@@ -78,7 +78,7 @@ def _add(
     return len(keys), count
 
 
-@kernel
+@loop
 def _find(slots: Floats, bits: Ints, keys: Ints, found: Ints) -> None:
     size, width = slots.shape
     for row in range(len(keys)):

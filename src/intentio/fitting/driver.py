@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, get_a
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from intentio._support.arrays import Floats, Ints
 from intentio.errors import InputError
@@ -94,7 +95,11 @@ def _covariance(
     # In these units, a feature's own unit costs no digits.
     sizes = np.sqrt(np.abs(found.hessian.diagonal()).clip(1e-300))
     units = np.outer(sizes, sizes)
-    inverse = np.linalg.pinv(found.hessian / units, rcond=0, hermitian=True)
+    try:
+        inverse = linalg.cho_solve(linalg.cho_factor(found.hessian / units), np.eye(len(units)))
+        inverse = (inverse + inverse.T) / 2
+    except linalg.LinAlgError:  # Rounding can leave a flat direction a little negative.
+        inverse = np.linalg.pinv(found.hessian / units, rcond=0, hermitian=True)
     if kind == "hessian" and clusters is None:
         return np.asarray(inverse / units)
     scores = observations.independent_scores(found.scores, clusters) / sizes

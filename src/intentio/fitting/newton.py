@@ -6,10 +6,12 @@ So few, well-aimed steps beat a quasi-Newton method's many.
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic
 
 import numpy as np
+from scipy import linalg
 from scipy.optimize import minimize
 
 from intentio._support.arrays import Floats
@@ -20,6 +22,8 @@ from intentio.fitting.identification import check_spread, stopped_short
 from intentio.fitting.objective import FLATTEST, Derivatives, Optimum, Point, SolvedObjective
 
 _MOST_STEPS = 200
+_MANY_WEIGHTS = 250
+_FIRM = 1e-3  # a penalty
 _CLOSE = 1e-6  # standard errors from the optimum
 _FLAT = 1e-12  # curvature, as a share of the largest
 _COLLINEAR = 3e-15  # Features that agree to 7 digits. A year and its square do to 6.
@@ -48,8 +52,21 @@ class Newton(Generic[Point]):
         if not self.has_hessian:
             weights, here = _newton_cg(target, weights, here, save)
             return Optimum(weights, -here.loss, None, np.empty(0))
+        if seldom_forms_hessian(target):
+            with suppress(ConvergenceError, linalg.LinAlgError):
+                weights, here = _newton_cg(target, weights, here, save)
+                found, saved = target.derivatives(weights, here, exact=True), {}
+                weights = weights - linalg.cho_solve(
+                    linalg.cho_factor(found.hessian), found.gradient
+                )
+                return Optimum(weights, -target.at(weights, here).loss, found.hessian, found.scores)
         weights, here, found = newton(target, weights, here, saved, save)
         return Optimum(weights, -here.loss, found.hessian, found.scores)
+
+
+def seldom_forms_hessian(target: SolvedObjective[Any]) -> bool:
+    """Its cost is cubic in the weights. If a penalty fixes them all, only their errors need it."""
+    return len(target.names) > _MANY_WEIGHTS and target.l2 >= _FIRM
 
 
 def newton(
@@ -58,8 +75,12 @@ def newton(
     here: Point,
     saved: State,
     save: Callable[..., None],
+    roughly: bool = False,
 ) -> tuple[Floats, Point, Derivatives]:
-    """`saved` is empty, or what `save` was given at these weights."""
+    """`saved` is empty, or what `save` was given at these weights.
+
+    `roughly` stops within a standard error, and checks nothing.
+    """
     search, exact = _LineSearch(target), bool(saved.get("exact", False))
     rows, rounding = target.resolution()
     radius = float(saved.get("radius", 20 * rows**0.5))
@@ -72,6 +93,8 @@ def newton(
         floor, axes = _FLAT * signed.max(initial=1e-3), basis @ axes
         slope, curvatures = derivatives.gradient @ axes, np.maximum(np.abs(signed), floor)
         distance = float(slope @ (slope / curvatures)) ** 0.5
+        if roughly and distance < 1:
+            return weights, here, derivatives
         # After so many steps, what keeps it from coming closer is rounding.
         done = distance < (_CLOSE * (1 + 1e-3 * target.total**0.5) if number < 100 else 1e-3)
         if done and exact:

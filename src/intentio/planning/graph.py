@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from intentio._support.arrays import Floats, Ints, Mask, Matrix, csr_parts, owners
-from intentio._support.compiled import kernel
+from intentio._support.compiled import loop
 from intentio._support.reachability import steps_from
 from intentio.model import Problem
 
@@ -22,8 +22,9 @@ def keeping_out(problem: Problem, allowed: Mask, avoided: Mask) -> Mask:
     """The allowed pairs after which the avoided states can be kept out of for ever."""
     kept = allowed & ~avoided[problem.layout.state]
     options = np.bincount(problem.layout.state[kept], minlength=len(avoided))
+    lost = np.flatnonzero(avoided | (~problem.stops & (options == 0)))
     _remove_risky_pairs(
-        *problem.arrivals, kept, options, avoided | (~problem.stops & (options == 0))
+        *problem.arrivals, kept, options, np.pad(lost, (0, len(avoided))), len(lost)
     )
     return kept
 
@@ -44,7 +45,9 @@ def surely_ending(problem: Problem, allowed: Mask) -> Mask:
 
 def towards_stopping(problem: Problem, allowed: Mask) -> Ints:
     """For each state, an allowed pair that may bring a stop nearer, or -1 if there is none."""
-    return _descend(*problem.rows, allowed, _steps_to_stop(problem, allowed))
+    choice = np.empty(len(problem.start), np.int64)
+    _descend(*problem.rows, allowed, _steps_to_stop(problem, allowed), choice)
+    return choice
 
 
 def closed_classes(moves: Matrix) -> Ints:
@@ -63,28 +66,34 @@ def _steps_to_stop(problem: Problem, allowed: Mask) -> Ints:
     return steps_from(problem.stops, offsets, owner[arriving], allowed[arriving])
 
 
-@kernel
+@loop
 def _remove_risky_pairs(
-    offsets: Ints, arriving: Ints, owner: Ints, kept: Mask, options: Ints, lost: Mask
+    offsets: Ints, arriving: Ints, owner: Ints, kept: Mask, options: Ints, lost: Ints, count: int
 ) -> None:
-    pending = [state for state in range(len(lost)) if lost[state]]
-    while pending:
-        state = pending.pop()
+    """`lost` is a stack of `count` states, with room for all."""
+    while count:
+        count -= 1
+        state = lost[count]
         for entry in range(offsets[state], offsets[state + 1]):
             pair = arriving[entry]
             if kept[pair]:
                 kept[pair] = False
                 options[owner[pair]] -= 1
                 if options[owner[pair]] == 0:
-                    pending.append(owner[pair])
+                    lost[count], count = owner[pair], count + 1
 
 
-@kernel
+@loop
 def _descend(
-    offsets: Ints, indptr: Ints, indices: Ints, data: Floats, allowed: Mask, distance: Ints
-) -> Ints:
+    offsets: Ints,
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    allowed: Mask,
+    distance: Ints,
+    choice: Ints,
+) -> None:
     """Among the pairs that may lower the distance, take the one that lowers it most on average."""
-    choice = np.empty(len(distance), np.int64)
     for state in range(len(distance)):
         choice[state], least = -1, np.inf
         for pair in range(offsets[state], offsets[state + 1]):
@@ -96,4 +105,3 @@ def _descend(
                     nearer |= 0 <= after < distance[state]
                 if nearer and mean < least:
                     choice[state], least = pair, mean
-    return choice

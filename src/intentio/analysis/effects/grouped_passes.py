@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from intentio._support.arrays import Floats, Ints
-from intentio._support.compiled import kernel, prefetch
+from intentio._support.compiled import loop, prefetch
 from intentio.analysis.effects.locating import Locator
 from intentio.model import Block
 
@@ -114,7 +114,7 @@ class EpisodeInfluences:
         return np.asarray(np.einsum("et,tf->ef", sums, self._figures))
 
 
-@kernel
+@loop
 def _add_to_cells(cell: Ints, signals: Floats, totals: Floats) -> None:
     width = totals.shape[1]
     for row in range(len(cell)):
@@ -126,7 +126,7 @@ def _add_to_cells(cell: Ints, signals: Floats, totals: Floats) -> None:
                 totals[own, column + 1] += signals[row, column]
 
 
-@kernel
+@loop
 def _add_to_episodes(
     offsets: Ints, cell: Ints, signals: Floats, table: Any, paid: Ints, sums: Floats
 ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from intentio._support.arrays import Floats, Ints, Mask, Matrix, csr_parts, sum_by
-from intentio._support.compiled import kernel
+from intentio._support.compiled import loop, step
 from intentio._support.sparse_lu import SparseLU
 from intentio.errors import ConvergenceError
 from intentio.planning.linear.krylov import Krylov
@@ -20,6 +20,8 @@ NEARLY_ONE = 1 - 1e-9
 _MAX_REFINEMENTS = 12
 _MAX_REDUCTION = 1e-11  # that one iterative solve is asked for
 _VISITS_RESIDUAL = 1e-12
+_MANY_COLUMNS = 40
+_MOST_DENSE = 3000  # states
 
 
 @dataclass
@@ -43,14 +45,31 @@ class Chain:
         self.moves = moves
         self._discount = discount
         self._hint = hint or SolverHint()
+        self._patience = 50 + int(np.sqrt(moves.shape[0]))  # iterations
+        self._iterations, self._is_reused = 0, False
+
+    def values_of(self, rewards: Floats) -> Floats:
+        """For each column, in place. Many columns repay a factorisation."""
+        states, columns = rewards.shape
+        if columns >= _MANY_COLUMNS and states <= min(40 * columns, _MOST_DENSE):
+            rewards[:] = np.linalg.solve(self._system().toarray(), rewards)
+            return rewards
+        for done, column in enumerate(rewards.T, 1):
+            before = self._iterations
+            column[:] = self.values(column.copy())
+            ahead = (self._iterations - before) * (columns - done)
+            if ahead > self._patience and not self._is_reused:
+                self._is_reused = is_local(self.moves, np.arange(states))
+        return rewards
 
     def values(self, reward: Floats, guess: Floats | None = None, residual: float = 0.0) -> Floats:
         """Solve `v = reward + discount * moves @ v` to a largest residual, or to rounding."""
         # A guess could only shrink towards an answer of all zeros, and never get there.
         values = np.zeros(len(reward)) if guess is None or not reward.any() else guess.copy()
+        error = np.empty(len(reward))
         previous, residual = 0.0, max(residual, self._hint.precision * np.abs(reward).max())
         for attempt in range(_MAX_REFINEMENTS):
-            error = _value_residual(*csr_parts(self.moves), self._discount, reward, values)
+            _value_residual(*csr_parts(self.moves), self._discount, reward, values, error)
             size = np.abs(error).max()
             if size <= residual:
                 return values
@@ -82,7 +101,7 @@ class Chain:
         of_one_sign = start.min() >= 0
         if guess is not None:
             visits += guess
-            error = _visits_residual(*csr_parts(self.moves), self._discount, start, visits)
+            error = self._visits_residual(start, visits)
         for attempt in range(2 * _MAX_REFINEMENTS):
             size = np.abs(error).sum()
             conserved = not of_one_sign or abs(error.sum()) <= allowed
@@ -90,14 +109,19 @@ class Chain:
                 return visits
             self._hint.factorise |= attempt == _MAX_REFINEMENTS
             visits += self._solve(error, True, 0.1 * allowed / size)
-            error = _visits_residual(*csr_parts(self.moves), self._discount, start, visits)
+            error = self._visits_residual(start, visits)
         raise _too_slow()
 
+    def _visits_residual(self, start: Floats, visits: Floats) -> Floats:
+        residual, carry = start.copy(), np.zeros(len(start))
+        _add_flows(*csr_parts(self.moves), self._discount, visits, residual, carry)
+        return residual + carry
+
     def _solve(self, rhs: Floats, transposed: bool, reduction: float) -> Floats:
-        if not self._hint.factorise:
+        if not (self._hint.factorise or self._is_reused):
             reduction = min(max(reduction, _MAX_REDUCTION), 0.1)
-            patience = 50 + int(np.sqrt(len(rhs)))
-            solution = self._krylov.solve(rhs, transposed, reduction, patience)
+            solution = self._krylov.solve(rhs, transposed, reduction, self._patience)
+            self._iterations = self._krylov.iterations
             if solution is not None:
                 return _bounded(solution)
             self._hint.factorise = True
@@ -107,15 +131,29 @@ class Chain:
     def _krylov(self) -> Krylov:
         return Krylov(self.moves, self._discount)
 
-    @cached_property
-    def _factors(self) -> Any:
+    def _system(self) -> Any:
         leaving = self._discount * (self.moves - sparse.diags_array(self.moves.diagonal()))
         diagonal = np.where(np.diff(self.moves.indptr), 1 - self._discount, 1) + leaving.sum(axis=1)
+        return sparse.diags_array(diagonal) - leaving
+
+    @cached_property
+    def _factors(self) -> Any:
         try:
             # The matrix is diagonally dominant, so pivoting would only add fill.
-            return SparseLU(sparse.diags_array(diagonal) - leaving)
+            return SparseLU(self._system())
         except RuntimeError:
             raise _too_slow() from None
+
+
+def is_local(moves: Matrix, state: Ints) -> bool:
+    """Whether a sample of rows lead only near the number of their `state`, as on a plane.
+
+    Such a world mixes slowly, and its factors are sparse.
+    """
+    rows = np.arange(0, len(state), len(state) // 200 | 1)
+    some = moves[rows]
+    jumps = np.abs(some.indices - state[rows].repeat(np.diff(some.indptr)))
+    return bool(jumps.max(initial=0) <= 4 * np.sqrt(moves.shape[1]))
 
 
 def stopped_at(moves: Matrix, states: Mask) -> Matrix:
@@ -149,40 +187,46 @@ def _too_slow() -> ConvergenceError:
     )
 
 
-@kernel
+@loop
 def _value_residual(
-    indptr: Ints, indices: Ints, data: Floats, discount: float, reward: Floats, values: Floats
-) -> Floats:
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    discount: float,
+    reward: Floats,
+    values: Floats,
+    residual: Floats,
+) -> None:
     """Written in differences between states, so that a large common part cancels exactly."""
-    residual = np.empty(len(values))
     for state in range(len(values)):
         change = 0.0
         for entry in range(indptr[state], indptr[state + 1]):
             change += data[entry] * (values[indices[entry]] - values[state])
         lost = 1 - discount if indptr[state + 1] > indptr[state] else 1.0
         residual[state] = reward[state] - lost * values[state] + discount * change
-    return residual
 
 
-@kernel
-def _visits_residual(
-    indptr: Ints, indices: Ints, data: Floats, discount: float, start: Floats, visits: Floats
-) -> Floats:
+@loop
+def _add_flows(
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    discount: float,
+    visits: Floats,
+    residual: Floats,
+    carry: Floats,
+) -> None:
     """Written in flows, with compensated sums, so that no mass is made or lost by rounding."""
-    residual, carry = start.copy(), np.zeros(len(start))
-    for state in range(len(start)):
+    for state in range(len(visits)):
         lost = 1 - discount if indptr[state + 1] > indptr[state] else 1.0
         _add(residual, carry, state, -lost * visits[state])
         for entry in range(indptr[state], indptr[state + 1]):
             flow = discount * data[entry] * visits[state]
             _add(residual, carry, state, -flow)
             _add(residual, carry, np.int64(indices[entry]), flow)
-    for state in range(len(start)):
-        residual[state] += carry[state]
-    return residual
 
 
-@kernel
+@step
 def _add(sums: Floats, carry: Floats, position: int | np.int64, term: float) -> None:
     before = sums[position]
     sums[position] = before + term

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from intentio._support.arrays import Floats, Ints, Mask, Matrix, csr_parts
-from intentio._support.compiled import kernel
+from intentio._support.compiled import loop, step
 
 # The row, the column and the weight of each entry, by row. Rows are a few entries long, so a loop
 # over each would end where the processor cannot predict.
@@ -20,6 +20,8 @@ _Triangle: TypeAlias = tuple[Ints, Ints, Floats]
 
 
 class Krylov:
+    iterations = 0  # in all its solves
+
     def __init__(self, moves: Matrix, discount: float) -> None:
         self._order, rank = np.empty((2, moves.shape[0]), np.uint32)
         _successors_first(*csr_parts(moves), np.zeros(len(rank), bool), self._order, rank)
@@ -52,6 +54,7 @@ class Krylov:
         scalars = np.array([1, 1, 1, (shadow * work[1]).sum()])  # rho, alpha, omega, the next rho
         target = reduction * np.abs(work[1]).max()
         for _ in range(patience):
+            self.iterations += 1
             size = _iterate(lower, upper, work, shadow, scalars)
             if size <= target:
                 _substitute(upper, work[0])
@@ -69,7 +72,7 @@ def _shadow(size: int) -> Floats:
     return np.random.default_rng(0).random(size) - 0.25
 
 
-@kernel
+@loop
 def _successors_first(
     indptr: Ints, indices: Ints, data: Floats, seen: Mask, order: Ints, rank: Ints
 ) -> None:
@@ -90,7 +93,7 @@ def _successors_first(
         rank[order[row]] = row
 
 
-@kernel
+@loop
 def _split(
     indptr: Ints,
     indices: Ints,
@@ -121,7 +124,7 @@ def _split(
     return low, high
 
 
-@kernel
+@loop
 def _substitute(triangle: _Triangle, vector: Floats) -> None:
     """Solve in place by the identity less the triangle."""
     rows, columns, weights = triangle
@@ -129,7 +132,7 @@ def _substitute(triangle: _Triangle, vector: Floats) -> None:
         vector[rows[entry]] += weights[entry] * vector[columns[entry]]
 
 
-@kernel
+@loop
 def _iterate(
     lower: _Triangle, upper: _Triangle, work: Floats, shadow: Floats, scalars: Floats
 ) -> float:
@@ -173,7 +176,7 @@ def _iterate(
     return largest
 
 
-@kernel
+@step
 def _solve_both(
     lower: _Triangle, upper: _Triangle, vector: Floats, copy: Floats, rest: Floats
 ) -> None:

@@ -18,6 +18,11 @@ class SmallChain:
     def values(self, reward: Floats, residual: float = 0.0) -> Floats:
         return _solve(*self._factors, reward.copy(), False)
 
+    def values_of(self, rewards: Floats) -> Floats:
+        for column in rewards.T:
+            column[:] = self.values(column)
+        return rewards
+
     def signed_visits(self, start: Floats) -> Floats:
         return _solve(*self._factors, start.copy(), True)
 

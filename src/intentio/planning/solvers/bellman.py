@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from intentio._support.arrays import Floats, Ints, Matrix
-from intentio._support.compiled import kernel
+from intentio._support.compiled import kernel, loop, step
 from intentio.errors import ConvergenceError
 from intentio.model import Problem
 from intentio.planning import graph
@@ -159,7 +159,7 @@ class PolicyIteration:
         return self._chain().visits(self._problem.start)
 
 
-@kernel
+@step
 def _expected(indptr: Ints, indices: Ints, data: Floats, values: Floats, pair: int) -> float:
     total = 0.0
     for entry in range(indptr[pair], indptr[pair + 1]):
@@ -167,7 +167,7 @@ def _expected(indptr: Ints, indices: Ints, data: Floats, values: Floats, pair: i
     return total
 
 
-@kernel
+@loop
 def _improve(
     offsets: Ints,
     indptr: Ints,
@@ -240,24 +240,9 @@ def _spread(
 
 
 def _moves(problem: Problem, choice: Ints) -> Matrix:
-    """As `problem.moves`, which takes 4 times as long, for one chosen pair per state."""
-    indptr, indices, data = _chosen_rows(*problem.rows, choice)
-    parts = data, indices.view(np.int32), indptr.view(np.int32)
-    return sparse.csr_array(parts, shape=(len(choice), len(choice)))
-
-
-@kernel
-def _chosen_rows(
-    offsets: Ints, indptr: Ints, indices: Ints, data: Floats, choice: Ints
-) -> tuple[Ints, Ints, Floats]:
-    starts = np.zeros(len(choice) + 1, np.uint32)
-    for state in range(len(choice)):
-        starts[state + 1] = starts[state]
-        if offsets[state] < offsets[state + 1]:
-            starts[state + 1] += indptr[choice[state] + 1] - indptr[choice[state]]
-    columns, weights = np.empty(starts[-1], np.uint32), np.empty(starts[-1])
-    for state in range(len(choice)):
-        for kept in range(starts[state], starts[state + 1]):
-            entry = indptr[choice[state]] + kept - starts[state]
-            columns[kept], weights[kept] = indices[entry], data[entry]
-    return starts, columns, weights
+    """As `problem.moves`, which takes 3 times as long, for one chosen pair per state."""
+    rows = problem.matrix[choice[problem.live]]
+    indptr = rows.indptr
+    if len(problem.live) < len(choice):
+        indptr = indptr[np.append(0, np.cumsum(~problem.stops))]
+    return sparse.csr_array((rows.data, rows.indices, indptr), shape=(len(choice), len(choice)))

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from intentio._support.arrays import Floats, Ints
-from intentio._support.compiled import kernel
+from intentio._support.compiled import loop
 from intentio.errors import ConvergenceError
 from intentio.model import Problem
 from intentio.planning import graph
@@ -136,7 +136,7 @@ class SoftSolver:
         return loop if loop.total(reward) + loop.bonus >= -1e-13 * temperature else None
 
 
-@kernel
+@loop
 def _back_up(
     offsets: Ints,
     indptr: Ints,
@@ -156,7 +156,9 @@ def _back_up(
 
     Returns the largest residual, and the most by which one passes `patience` times its rounding.
     """
-    largest, excess, floor = 0.0, 0.0, 1e-3 * np.abs(values).max()
+    largest = excess = floor = 0.0
+    for state in range(len(values)):
+        floor = max(floor, 1e-3 * abs(values[state]))
     for state in range(len(values)):
         first, end = offsets[state], offsets[state + 1]
         best, total, terms = -np.inf, 0.0, 0.0

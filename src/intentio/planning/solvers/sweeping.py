@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from intentio._support.arrays import Floats, Ints
 from intentio._support.compiled import kernel
 from intentio.model import Problem
-from intentio.planning.linear.chain import EPSILON
+from intentio.planning.linear.chain import EPSILON, is_local
 from intentio.planning.solvers.bellman import PolicyIteration
 from intentio.planning.solvers.responses import Occupancy, Solver
 from intentio.planning.solvers.value_iteration import MOST_REDUCTION, GreedyChain, settled_visits
@@ -31,7 +31,7 @@ def best_solver(problem: Problem) -> Solver:
 class Sweeping(PolicyIteration):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
-        may_mix = not (problem.can_stop or _is_local(problem))
+        may_mix = not (problem.can_stop or is_local(problem.matrix, problem.layout.state))
         self._greedy = GreedyChain(problem) if may_mix else None  # until it proves slow
         self._gains = np.zeros(len(problem.start))
         self._lingering: NDArray[np.float32] | None = None
@@ -122,14 +122,6 @@ class Sweeping(PolicyIteration):
             return chain.visits(problem.start)
         guess = settled_visits(chain.moves, problem.discount, problem.start)
         return chain.visits(problem.start, guess)
-
-
-def _is_local(problem: Problem) -> bool:
-    """Whether a sample of pairs all lead to states with numbers near their own, as on a grid."""
-    pairs = np.arange(0, len(problem.layout), len(problem.layout) // 200 | 1)
-    moves = problem.matrix[pairs]
-    own = problem.layout.state[pairs].repeat(np.diff(moves.indptr))
-    return bool(np.abs(moves.indices - own).max() < len(problem.start) / 20)
 
 
 @kernel

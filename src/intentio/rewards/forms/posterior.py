@@ -166,7 +166,7 @@ class Point:
     def _forwards(self, direction: Floats) -> Floats:
         """How each log-probability moves with the scores."""
         reward = np.asarray(self.table @ (self._weight_slopes * direction))
-        return next(self.policy.advantages(reward[:, None]))[1][:, 0]
+        return np.concatenate([x[:, 0] for *_, x in self.policy.advantages(reward[:, None])])
 
     def _backwards(self, amounts: Floats) -> Floats:
         pulled = self._transposed @ self.policy.pulled_back(amounts[None])

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from intentio._support.arrays import Floats, read_only
 from intentio.errors import DivergenceError, InputError, IntentioError
 from intentio.fitting import Checkpoint, Errors, Location, Settings, maximise
-from intentio.fitting.newton import Newton, newton
+from intentio.fitting.newton import Newton, newton, seldom_forms_hessian
 from intentio.model import MDP, Demonstrations, check_mdp, layout_of
 from intentio.model.features import Features, is_labelled
 from intentio.planning import as_horizon
@@ -196,17 +196,29 @@ def _start(
     """From the fit at a low discount, where that helps.
 
     In a large world near discount 1, poor weights send the policy to ever different far-off places.
-    That makes the likelihood rugged, and each solve slow.
+    That makes the likelihood rugged, and each solve slow. If the fit at 0.9 is no better than no
+    weights, one at a tenth of the horizon comes between.
     """
     mdp, decisions = target.features.mdp, target.decisions
     rugged = not decisions.horizon and 0.98 < mdp.discount < 1 and len(mdp.start) >= _MANY_STATES
-    if initial is not None or not rugged or not _has_hessian([target]):
+    if (
+        initial is not None
+        or not rugged
+        or seldom_forms_hessian(target)
+        or not _has_hessian([target])
+    ):
         return first_point(target, initial)
-    easier = Likelihood(decisions, target.features, target.l2, mdp.replace(discount=0.9))
-    saved, save = checkpoint.state, partial(checkpoint.save, short_sighted=True)
-    try:
-        weights = newton(easier, *first_point(easier, saved.get("weights")), saved, save)[0]
-        found = weights, target.at(weights)
-    except IntentioError:
-        return first_point(target, None)
-    return min(found, first_point(target, None), key=lambda point: target.loss(*point))
+    saved, plain = checkpoint.state, first_point(target, None)
+    weights, reached = saved.get("weights"), int(saved.get("short_sighted", 1))
+    discounts = [0.9, 1 - 10 * (1 - mdp.discount)][: 1 + (mdp.discount > 0.999)]
+    for stage, discount in list(enumerate(discounts, 1))[reached - 1 :]:
+        easier = Likelihood(decisions, target.features, target.l2, mdp.replace(discount=discount))
+        save = partial(checkpoint.save, short_sighted=stage)
+        try:
+            weights = newton(easier, *first_point(easier, weights), saved, save, roughly=True)[0]
+            found, saved = (weights, target.at(weights)), {}
+        except IntentioError:
+            break
+        if target.loss(*found) < target.loss(*plain):
+            return found
+    return plain

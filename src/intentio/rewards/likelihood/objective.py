@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from intentio._support.arrays import Floats, Ints
+from intentio._support.arrays import Floats, Ints, Table, dense
 from intentio.errors import ConvergenceError, DivergenceError, InputError
 from intentio.fitting.objective import Derivatives, SolvedObjective, Wording
 from intentio.fitting.starting import costly_weights, feature_scales, trying_initial
 from intentio.model import MDP, Problem
 from intentio.model.features import Features
 from intentio.rewards.likelihood.decisions import Decisions
-from intentio.rewards.likelihood.soft_expert import SoftExpert, SoftPolicy
+from intentio.rewards.likelihood.soft_expert import FEW_CELLS, SoftExpert, SoftPolicy
 
 
 class Likelihood(SolvedObjective[SoftPolicy]):
@@ -62,24 +62,25 @@ class Likelihood(SolvedObjective[SoftPolicy]):
 
     def hessian_times(self, direction: Floats, policy: SoftPolicy) -> Floats:
         amounts = policy.curvature_weights.copy()
-        for step, advantages in policy.advantages(self.reward(direction)[:, None]):
-            amounts[step] *= advantages[:, 0]
+        for step, pairs, advantages in policy.advantages(self.reward(direction)[:, None]):
+            amounts[step, pairs] *= advantages[:, 0]
         return np.asarray(policy.pulled_back(amounts) @ self.table + self.l2 * direction)
 
     def derivatives(self, weights: Floats, policy: SoftPolicy, *, exact: bool) -> Derivatives:
-        gradient, scores = self.l2 * weights, [np.empty((0, len(weights)))]
+        gradient, scores = self.l2 * weights, {(-1, 0): np.empty((0, len(weights)))}
         hessian, information, spread = np.repeat(self.l2 * np.eye(len(weights))[None], 3, axis=0)
-        for step, advantages in policy.advantages(self._dense):
-            offered, visits, counts = self._logged[step]
-            seen = advantages.take(offered, axis=0)
+        for step, pairs, advantages in policy.advantages(self._columns):
+            among = slice(*self._logged[step][0].searchsorted([pairs.start, pairs.stop]))
+            offered, visits, counts = (x[among] for x in self._logged[step])
+            seen = advantages.take(offered - pairs.start, axis=0)
             expected = visits * policy.probabilities[step][offered]
-            information += (seen.T * expected) @ seen
+            information += (scaled := seen * np.sqrt(expected)[:, None]).T @ scaled
             spread += seen.T @ seen
             gradient += (expected - counts) @ seen  # The first term is 0, and cancels rounding.
             if exact:
-                hessian += (advantages.T * policy.curvature_weights[step]) @ advantages
-                scores.append(seen[counts > 0])
-        stacked = np.concatenate(scores[::-1])
+                hessian += (advantages.T * policy.curvature_weights[step, pairs]) @ advantages
+                scores[step, pairs.start] = seen[counts > 0]
+        stacked = np.concatenate([scores[key] for key in sorted(scores)])
         return Derivatives(
             gradient, hessian if exact else information, information, spread, stacked
         )
@@ -88,11 +89,12 @@ class Likelihood(SolvedObjective[SoftPolicy]):
         rows = sum(len(offered) for offered, _, _ in self._logged)
         discount = self.expert.problem.discount
         share = 1e-9 + (1e-14 / (1 - discount) if discount < 1 else 0.0)
-        return rows, rows * (share * np.abs(self._dense).max(axis=0)) ** 2
+        return rows, rows * (share * dense(abs(self._columns).max(axis=0)).ravel()) ** 2
 
     @cached_property
-    def _dense(self) -> Floats:
-        return self.table.toarray()
+    def _columns(self) -> Table:
+        """A small table is quicker dense."""
+        return self.table if np.prod(self.table.shape) > FEW_CELLS else self.table.toarray()
 
     @cached_property
     def _logged(self) -> list[tuple[Ints, Floats, Floats]]:

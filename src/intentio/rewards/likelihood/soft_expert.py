@@ -15,12 +15,14 @@ from itertools import repeat
 import numpy as np
 from scipy import sparse
 
-from intentio._support.arrays import Floats, Ints, Matrix
+from intentio._support.arrays import Floats, Ints, Matrix, Table, dense
 from intentio._support.compiled import kernel
 from intentio.errors import InputError
 from intentio.model import MDP, Problem, layout_of
 from intentio.planning import SoftOptimum, SoftSolver, backwards, reachable, surely_ending
 from intentio.rewards.likelihood.decisions import Decisions
+
+FEW_CELLS = 2**22  # pairs × weights, that are made dense at once
 
 
 class SoftExpert(ABC):
@@ -42,10 +44,10 @@ class SoftExpert(ABC):
     def onwards(self) -> "sparse.csc_array[np.float64]":
         return self.problem.matrix.T
 
-    def mean(self, probabilities: Floats, table: Floats) -> Floats:
+    def mean(self, probabilities: Floats, table: Table) -> Floats:
         """Each state's average of the rows of `(pairs, columns)`."""
         self._averaging.data = probabilities
-        return np.asarray(self._averaging @ table)
+        return dense(self._averaging @ table)
 
     @cached_property
     def _averaging(self) -> Matrix:
@@ -66,8 +68,8 @@ class SoftPolicy(ABC):
         return np.asarray(np.log(self.probabilities.clip(1e-300)))
 
     @abstractmethod
-    def advantages(self, table: Floats) -> Iterator[tuple[int, Floats]]:
-        """Each step's number, and how its `log π` moves with each column of the reward table."""
+    def advantages(self, table: Table) -> Iterator[tuple[int, slice, Floats]]:
+        """A step, some pairs, and how their `log π` moves with each column of the reward table."""
 
     @abstractmethod
     def passed_on(self, amounts: Floats) -> Floats:
@@ -118,15 +120,17 @@ class StationaryPolicy(SoftPolicy):
     def log_probabilities(self) -> Floats:
         return self.optimum.log_probabilities[None]
 
-    def advantages(self, table: Floats) -> Iterator[tuple[int, Floats]]:
+    def advantages(self, table: Table) -> Iterator[tuple[int, slice, Floats]]:
         problem, optimum = self.expert.problem, self.optimum
-        values = self.expert.mean(optimum.probabilities, table)
-        for column in values.T:
-            column[:] = optimum.chain.values(column.copy())
-        advantages = problem.matrix @ (problem.discount * values)
-        advantages -= values.take(problem.layout.state, axis=0)
-        advantages += table
-        yield 0, advantages
+        values = optimum.chain.values_of(self.expert.mean(optimum.probabilities, table))
+        size = max(FEW_CELLS // table.shape[1], 1)
+        for first in range(0, table.shape[0], size):
+            pairs, is_all = slice(first, first + size), size >= table.shape[0]
+            advantages = (problem.matrix if is_all else problem.matrix[pairs]) @ values
+            advantages *= problem.discount
+            advantages -= values.take(problem.layout.state[pairs], axis=0)
+            advantages += dense(table[pairs])
+            yield 0, pairs, advantages
 
     def passed_on(self, amounts: Floats) -> Floats:
         problem, (row,) = self.expert.problem, amounts
@@ -147,15 +151,15 @@ class _TimedPolicy(SoftPolicy):
         for step, action_values, values in backwards(problem, rewards, 1.0, self.probabilities):
             self.loss += _surprise(offsets, expert.counts[step], action_values, values)
 
-    def advantages(self, table: Floats) -> Iterator[tuple[int, Floats]]:
-        problem = self.expert.problem
+    def advantages(self, table: Table) -> Iterator[tuple[int, slice, Floats]]:
+        problem, table = self.expert.problem, dense(table)
         values = np.zeros((len(problem.start), table.shape[1]))
         for step in reversed(range(len(self.probabilities))):
             action_values = problem.matrix @ (problem.discount * values)
             action_values += table
             values = self.expert.mean(self.probabilities[step], action_values)
             action_values -= values.take(problem.layout.state, axis=0)
-            yield step, action_values
+            yield step, slice(0, len(table)), action_values
 
     def passed_on(self, amounts: Floats) -> Floats:
         passed = np.empty(amounts.shape)

@@ -18,7 +18,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from intentio._support.arrays import Floats, Ints, Matrix, csr_parts
-from intentio._support.compiled import kernel
+from intentio._support.compiled import kernel, step
 
 _log = logging.getLogger("intentio")
 
@@ -204,7 +204,7 @@ def analytic_centre(rows: Floats, room: Floats) -> tuple[Floats, Floats]:
     return centre, linalg.solve_triangular(factor, np.eye(len(centre)))
 
 
-@kernel
+@step
 def _times(matrix: _Csr, row: int, vector: Floats) -> float:
     indptr, indices, data = matrix
     total = 0.0

@@ -77,9 +77,7 @@ class ExpertProblem:
             system = np.eye(len(live)) - problem.discount * moves[live][:, live].toarray()
             ahead[live] = np.linalg.solve(system, paid[live].toarray())
         else:
-            chain = Chain(moves, problem.discount, self._hint)
-            for column, amounts in enumerate(paid.toarray().T):
-                ahead[:, column] = chain.values(np.ascontiguousarray(amounts))
+            ahead = Chain(moves, problem.discount, self._hint).values_of(paid.toarray())
         future = problem.discount * (problem.matrix[watched] @ ahead)
         return np.asarray(self.table[watched].toarray() + future)
 
