@@ -1,7 +1,7 @@
 """Fitting Rust's group 4 buses at discount 0.9999, beside the estimators of `econirl`.
 
 Both sides start from the same decisions and dynamics in memory, and are timed after a first run
-that compiles. Only those of econirl's that give our answer are rivals. Ours includes standard errors.
+that compiles. Only estimators that give our answer are rivals. Ours includes standard errors.
 """
 
 import argparse

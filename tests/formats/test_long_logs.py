@@ -11,16 +11,18 @@ import threading
 import warnings
 from collections import Counter
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 from oracles import deterministic
+from raw_oracles import ward
 
 import intentio as it
 from intentio._support import tasks
-from intentio.formats.logs import counting, pieces, streaming
+from intentio.formats.logs import counting, exchange, pieces, streaming
 from intentio.formats.logs import reading as logs
 from intentio.formats.logs import rows as coded
 from intentio.model import blocks, tally
@@ -35,8 +37,8 @@ def _every_log_is_long(monkeypatch):
     monkeypatch.setattr(logs, "LONG_LOG", 0)
     monkeypatch.setattr(streaming, "SAMPLE_ROWS", 20)
     monkeypatch.setattr(coded, "CHUNK_ROWS", 2048)
-    monkeypatch.setattr(streaming, "BUCKET_ROWS", 500)
-    monkeypatch.setattr(streaming, "_SLICE_ROWS", 1)
+    monkeypatch.setattr(exchange, "BUCKET_ROWS", 500)
+    monkeypatch.setattr(exchange, "SLICE_ROWS", 1)
     monkeypatch.setattr(pieces, "FEWEST_ROWS", 500)
 
 
@@ -277,6 +279,28 @@ def test_an_episode_that_returns_in_a_later_file_is_one(names, tmp_path, monkeyp
     rows.iloc[-1, :2] = names(17), 0
     with pytest.raises(it.InputError, match=r"17' has the same step twice: .*part0.* and .*part3"):
         len(it.read_demonstrations(split(rows, tmp_path, 4, "parquet")))
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_an_encoder_makes_the_same_log_in_tasks(kind, tmp_path):
+    rows = ward(300).sample(frac=1, random_state=0).reset_index(drop=True)
+    rows.loc[rows["stay"] == rows["stay"][7], "died"] = 9  # Only one bucket will see this.
+    names = {"episode": "stay", "step": "hour", "action": "drug", "outcome": "died", "censored": 9}
+    files = split(rows, tmp_path, 3, kind)
+    held = it.read_demonstrations(files, state=it.Bins({"lactate": 3}), memory=1, **names)
+    with ThreadPoolExecutor(2) as pool:
+        read = partial(it.read_demonstrations, state=held.encoder, executor=pool, **names)
+        log = read(files)
+        assert len(log._blocks.shards) > 2
+        pd.testing.assert_frame_equal(log.to_frame(), held.to_frame())
+        pd.testing.assert_frame_equal(log.attributes, held.attributes)
+        assert sorted(log.endings) == sorted(held.endings)
+        with pytest.raises(it.InputError, match="never '7'"):
+            read(files, censored=7)
+        rows.iloc[-1] = rows.iloc[1]
+        first = 2 + (kind == "csv")
+        with pytest.raises(it.InputError, match=rf"twice: in row {first} of .*part0.* and .*part2"):
+            read(split(rows, tmp_path, 3, kind))
 
 
 def test_the_rows_on_disk_go_with_the_log(tmp_path, monkeypatch):

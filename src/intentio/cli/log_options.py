@@ -138,8 +138,8 @@ class LogOptions:
                 **{name: getattr(self, name) for name in ("ties", "gaps", "interval", "idle")},
                 **shared,
             )
-            if self.scheduler and log.encoder:
-                warn("--scheduler is not used: this process makes states and endings by itself.")
+            if self.scheduler and log.encoder and not self.encoder:
+                warn("--scheduler is not used: a cluster makes states only with --encoder.")
         return log.where(**wanted) if wanted else log
 
     def _events(self, source: str, state: list[Any], shared: dict[str, Any]) -> "Demonstrations":

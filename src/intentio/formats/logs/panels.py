@@ -52,7 +52,7 @@ class Rows:
         if (count := table.one("SELECT count(*) FROM cells")[0]) > MAX_ROWS:
             raise InputError(
                 f"{table.name} has {count:,} rows, and states are made from at most {MAX_ROWS:,}. "
-                "Fit an encoder on a part, and label the rest in pieces."
+                "Fit an encoder on a part, and pass it as the state, with an executor."
             )
         if episode:
             self.key = table.label(episode)

@@ -16,6 +16,7 @@ from intentio.formats.tables.sources import unchanged
 Answer = TypeVar("Answer")
 
 FEWEST_ROWS = 2**19  # that are worth a task
+PART_ROWS = 2**40  # More than a file has, so that one number gives the file and the row.
 
 _ROW_BYTES = 24  # A guess for text, which only balances the tasks.
 _open: dict[Database, str] = {}  # and the job of each, so that Ctrl-C reaches its threads
@@ -26,16 +27,30 @@ class Piece(NamedTuple):
     rows: tuple[int, int] | None  # None for all
 
 
-def pieces_by_task(database: Database, header: Header) -> list[list[Piece]]:
-    """In the order of the rows. Parquet is cut between row groups, and text between files."""
-    pieces, sizes = [], []
+def row_number(piece: Piece) -> int:
+    """Of its first row, among those of all the files."""
+    return piece.part * PART_ROWS + (piece.rows or (0,))[0]
+
+
+def place_of(header: Header, row: int) -> str:
+    return header.parts[row // PART_ROWS].place(row % PART_ROWS)
+
+
+def sized_pieces(database: Database, header: Header) -> dict[Piece, int]:
+    """In order, with about how many rows each has. Parquet is cut between row groups."""
+    found: dict[Piece, int] = {}
     guesses = [(part.stamp or (0,))[0] // _ROW_BYTES + 1 for part in header.parts]
+    total = sum(guesses)
     for index, (part, guess) in enumerate(zip(header.parts, guesses, strict=True)):
         # Among many files, none needs to be cut.
-        groups = part.row_groups(database) if 64 * guess > sum(guesses) else []
+        groups = part.row_groups(database) if 64 * guess > total else []
         ranges = pairwise(accumulate(groups, initial=0))
-        pieces += [Piece(index, rows) for rows in ranges] or [Piece(index, None)]
-        sizes += groups or [guess]
+        found |= {Piece(index, x): x[1] - x[0] for x in ranges} or {Piece(index, None): guess}
+    return found
+
+
+def pieces_by_task(database: Database, header: Header) -> list[list[Piece]]:
+    pieces, sizes = zip(*sized_pieces(database, header).items(), strict=True)
 
     def joined(part: int, run: list[Piece]) -> Piece:
         first, last = run[0].rows, run[-1].rows

@@ -48,6 +48,7 @@ class RawColumns:
     outcome: str | None = None
     censored: Sequence[Any] = ()
     bare_endings: bool = False  # "loan", and not "outcome=loan"
+    is_part: bool = False  # of a log, which may lack a rare outcome
 
     @property
     def of_state(self) -> list[str]:
@@ -64,6 +65,15 @@ class RawColumns:
         return not (
             made or timed or self.memory or self.attributes or self.outcome or self.censored
         )
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether no cut depends on the rows, so that any episodes can be encoded by themselves."""
+        if not isinstance(self.state, Encoder):
+            return False
+        own = schemes_of(self.state)[1]
+        is_own = columns_of(self.action) == [*own.numbers, *own.texts]
+        return is_own or all(isinstance(request, str) for request in self.action)
 
     @property
     def named(self) -> list[str]:
@@ -195,14 +205,19 @@ def _endings(rows: Rows, panel: Panel, asked: RawColumns) -> Coded:
     column = rows.texts(name, gaps_are_written=not asked.bare_endings)
     found = outcomes(replace(panel, texts={name: column}), name, rows.place)
     censored = list(map(plainly, asked.censored))
-    if unknown := set(censored) - set(found.labels):
-        raise InputError(
-            f"The outcome {name!r} is never {min(unknown)!r}, which was to mean cut off. It holds "
-            f"{listing(map(repr, found.labels))}."
-        )
+    if not asked.is_part:
+        check_censored(asked, found.labels)
     cut_off = np.array([*(label in censored for label in found.labels), True])[found.codes]
     labels = [label if asked.bare_endings else f"{name}={label}" for label in found.labels]
     return Coded(np.where(cut_off, NONE, found.codes), labels).used()
+
+
+def check_censored(asked: RawColumns, outcomes: Sequence[str]) -> None:
+    if unknown := set(map(plainly, asked.censored)) - set(outcomes):
+        raise InputError(
+            f"The outcome {asked.outcome!r} is never {min(unknown)!r}, which was to mean cut off. "
+            f"It holds {listing(map(repr, outcomes))}."
+        )
 
 
 def _with_next_states(

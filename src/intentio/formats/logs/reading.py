@@ -16,8 +16,10 @@ from intentio.errors import InputError, warn
 from intentio.formats.logs.clock import Clock
 from intentio.formats.logs.counting import Counted, LogColumns, count_log
 from intentio.formats.logs.encoder import Encoder
+from intentio.formats.logs.encoding import read_encoded
 from intentio.formats.logs.episodes import describes_episodes, sort_log
 from intentio.formats.logs.guessing import SAMPLE_ROWS, suggestion
+from intentio.formats.logs.pieces import sized_pieces
 from intentio.formats.logs.raw import RawColumns, read_raw
 from intentio.formats.logs.streaming import stream_log
 from intentio.formats.logs.unused import is_weight
@@ -73,7 +75,8 @@ def read_demonstrations(
     Files of over a million rows in all are only counted, which is all that `centroid` needs. They
     are read again, and their order and signals checked, when something first needs the episodes.
     Until then they must not change. With made states, or any keyword from `outcome` on, the table
-    is read into memory at once, up to 50 million rows.
+    is read into memory at once, up to 50 million rows. With an `Encoder` as the state and an
+    `executor`, it is encoded in tasks, however long.
 
     Args:
         source: A path or glob (CSV, TSV, Parquet or JSON Lines), or a pandas data frame.
@@ -129,6 +132,10 @@ def read_demonstrations(
             clock=Clock(asked.clock.episode, step, ties, gaps, interval, idle),
             next_state=asked.next_state or ["next_state"] * header.has("next_state"),
         )
+        if executor and asked.is_fitted:
+            rows = sum(sized_pieces(database, header).values())
+            if rows > LONG_LOG and header.parts[0].path:
+                return read_encoded(database, header, asked, rows, executor)
         if not asked.is_plain:
             return read_raw(Table(database, header), asked)
         return _read_plain(database, header, asked, executor)

@@ -16,7 +16,7 @@ from intentio._support.arrays import Ints
 from intentio.errors import IntentioError
 from intentio.formats.logs.counting import Counted, LogColumns, Vocabulary
 from intentio.formats.logs.episodes import Expressions
-from intentio.formats.logs.pieces import Piece
+from intentio.formats.logs.pieces import PART_ROWS, Piece, place_of, row_number
 from intentio.formats.logs.rows import CodedRows, chunks, taken
 from intentio.formats.tables.columns import Table, register_codes
 from intentio.formats.tables.database import IRREGULAR, Database
@@ -27,7 +27,6 @@ from intentio.formats.tables.sources import changed
 from intentio.model import NONE
 
 _BLANK = -(2**63) + 1  # No integer label is so small.
-_PART = 2**40  # More rows than a file has, so that one number gives the file and the row.
 
 _Decoder = Callable[[NDArray[Any]], Ints]
 
@@ -59,10 +58,10 @@ class Scan:
         self.clocks = {f"clock{n}": readings[0] for n, readings in enumerate(clocks.values())}
 
     def place(self, row: int) -> str:
-        return self.header.parts[row // _PART].place(row % _PART)
+        return place_of(self.header, row)
 
     def episode_in(self, database: Database, row: int) -> str:
-        index, position = divmod(row, _PART)
+        index, position = divmod(row, PART_ROWS)
         rows = f"({self.header.select(index)})"
         query = f"SELECT {self.sql.episode} AS name FROM {rows} LIMIT 1 OFFSET {position}"
         self.header.parts[index].execute(database, query, {})
@@ -83,7 +82,7 @@ class Scan:
             if self._has_filler:
                 cells["filler"], values = header.filler()
             wanted = ", ".join(f"{cell} AS {name}" for name, cell in cells.items())
-            first = piece.part * _PART + part.first_row
+            first = row_number(piece)
             try:
                 source = with_cells(header.select(0), signals)
                 part.execute(database, f"SELECT {wanted} FROM ({source})", values)

@@ -17,24 +17,26 @@ from tempfile import mkdtemp
 import numpy as np
 import pandas as pd
 
-from intentio._support.arrays import Ints, spans
+from intentio._support.arrays import Ints
 from intentio._support.workers import Workers, shares
 from intentio.errors import InputError
 from intentio.formats.logs.counting import Counted, LogColumns
 from intentio.formats.logs.episodes import OrderedLog, unpaid
 from intentio.formats.logs.exchange import (
     Run,
-    divide,
+    Sorted,
+    bucket_rows,
+    by_first_row,
     gather,
+    merged,
     remove,
     scattered,
     stable_order,
-    write_records,
     write_run,
+    write_sorted,
 )
 from intentio.formats.logs.pieces import Piece, over_pieces
 from intentio.formats.logs.rows import (
-    CHUNK_ROWS,
     CodedRows,
     as_block,
     check_order,
@@ -53,10 +55,7 @@ from intentio.formats.tables.headers import Header
 from intentio.model import NONE, Blocks, KeyedSums, Shard, Tallying
 
 SAMPLE_ROWS = 50_000
-BUCKET_ROWS = 2**19  # at least
 
-_SLICE_ROWS = 4096  # that a bucket takes from each run, at least
-_MARKS = 64  # rows of each bucket, from which the second dealing is balanced
 
 _log = logging.getLogger("intentio")
 
@@ -78,7 +77,7 @@ def stream_log(
         return None
     states, actions, pairs = len(counted.states.labels), len(counted.actions.labels), counted.pairs
     tallying = Tallying.of(states, actions, lambda: pairs.state * np.int64(actions) + pairs.action)
-    size = max(BUCKET_ROWS, int((counted.rows * _SLICE_ROWS) ** 0.5))
+    size = bucket_rows(counted.rows)
     job = partial(_Job, scan, tallying, size, -(-counted.rows // size))
     try:
         try:
@@ -198,13 +197,9 @@ class _Job:
         with over_pieces(workers.map, self._deal, database, self.scan.header) as found:
             dealt = [run for runs in found for run in runs]
         tasks = [range(self.buckets)[x] for x in shares([self.size] * self.buckets, self.size)]
-        # Each episode's first row is known only now, and with it the bounds of the second dealing.
-        ordered, marks = zip(*workers.map(partial(self._sort, dealt), tasks), strict=True)
+        ordered = [run for some in workers.map(partial(self._sort, dealt), tasks) for run in some]
         remove(dealt)
-        firsts = np.sort(np.concatenate(marks))
-        bounds = firsts[np.arange(1, self.buckets) * len(firsts) // self.buckets]
-        list(workers.map(partial(divide, "episode", bounds), ordered))
-        runs = [run for some in ordered for run in some]
+        runs = by_first_row(ordered, workers)
         shelf = reduce(_Shelf.extend, workers.map(partial(self._merge, runs), tasks))
         remove(runs)
         return shelf
@@ -226,9 +221,8 @@ class _Job:
             flush()
         return runs
 
-    def _sort(self, dealt: Sequence[Run], buckets: range) -> tuple[list[Run], Ints]:
-        """Runs in which an episode is named by its first row, and even marks among those names."""
-        runs, marks = [], [np.zeros(0, np.int64)]
+    def _sort(self, dealt: Sequence[Run], buckets: range) -> list[Sorted]:
+        runs = []
         for bucket in buckets:
             if not len(records := gather(dealt, bucket)):
                 continue
@@ -241,22 +235,12 @@ class _Job:
             records, lengths = records.take(order), np.bincount(episode)
             firsts = np.minimum.reduceat(records["row"], lengths.cumsum() - lengths)
             records["episode"] = firsts.repeat(lengths)
-            runs.append(write_records(records, np.zeros(self.buckets + 1, np.int64), self.folder))
-            marks.append(records["episode"][:: max(self.size // _MARKS, 1)].copy())
-        return runs, np.concatenate(marks)
+            runs.append(write_sorted(records, self.size, self.buckets, self.folder))
+        return runs
 
     def _merge(self, runs: Sequence[Run], buckets: range) -> _Shelf:
-        def ordered() -> Iterator[CodedRows]:
-            for records in (gather(runs, bucket) for bucket in buckets):
-                starts = np.flatnonzero(np.diff(records["episode"], prepend=-1))
-                order = np.argsort(records["episode"][starts])
-                rows = spans(starts[order], np.append(starts[1:], len(records))[order])[1]
-                for first in range(0, len(rows), CHUNK_ROWS):
-                    some = records.take(rows[first : first + CHUNK_ROWS])
-                    yield {name: some[name] for name in some.dtype.names or ()}
-
         shelf, scan = _Shelf(), self.scan
-        for rows in whole_episodes(ordered()):
+        for rows in merged(runs, buckets):
             last, has_steps = last_rows(rows), bool(scan.columns.step)
             check_order(rows, last, scan.header, has_steps, scan.place, self._episode_in)
             self._shelve(shelf, rows, last)
