@@ -30,7 +30,12 @@ benchmark: .venv/installed-bench .venv/imitation/installed
 	$(BIN)/python benchmarks/planning_speed.py
 	$(BIN)/python benchmarks/planning_growth.py
 	.venv/imitation/bin/python benchmarks/likelihood_gradient.py
-	$(BIN)/python benchmarks/long_log.py --rows 1e8 --count-only
+	$(BIN)/python benchmarks/planning_growth.py --states 10000000 --once
+	$(BIN)/python benchmarks/long_log.py
+	$(BIN)/python benchmarks/log_on_dask.py
+	$(BIN)/python benchmarks/wide_log.py
+	$(BIN)/python benchmarks/method_growth.py
+	$(BIN)/python benchmarks/reward_fit.py
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/search_growth.py
 	$(BIN)/python benchmarks/large_graphs.py

@@ -24,7 +24,15 @@ def measure(name, states, **case):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--states", type=int, default=10**6)
-    states = parser.parse_args().states
+    parser.add_argument("--once", action="store_true", help="Only time one plan with no budget.")
+    options = parser.parse_args()
+    states = options.states
+    if options.once:
+        for name in WORKLOADS:
+            Workload.make(name, 2_000).planner()()
+            seconds, plan = timed(Workload.make(name, states).planner())
+            print(f"{name:8}{states:>11,}{seconds:>8.1f} s   gap {plan.gap:.1e}", flush=True)
+        return
     print("workload     states  discount   no budget  memory  one budget  memory   ratio")
     for name in WORKLOADS:
         Workload.make(name, 2_000, budgets=1).planner()()

@@ -116,8 +116,10 @@ def main():
     parser.add_argument("--most-states", type=int, default=10**6)
     parser.add_argument("--size", type=float, default=1.0, help="as a share of each case's states")
     parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--peer", choices=list(peers.PACKAGES), action="append")
     options = parser.parse_args()
-    present = [peer for peer in SETTINGS if installed(peers.PACKAGES[peer.__name__])]
+    wanted = [peer for peer in SETTINGS if peer.__name__ in (options.peer or peers.PACKAGES)]
+    present = [peer for peer in wanted if installed(peers.PACKAGES[peer.__name__])]
     for group in options.only or CASES:
         for rivals, case in CASES[group]:
             states = max(round(case["states"] * options.size), FEWEST_STATES)

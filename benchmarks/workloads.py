@@ -28,11 +28,19 @@ def installed(peer):
     return found
 
 
+def from_rows(weights, targets):
+    """Each pair has a row of both."""
+    offsets = np.arange(0, weights.size + 1, weights.shape[1], dtype=np.int32)
+    parts = weights.ravel(), targets.astype(np.int32, copy=False).ravel(), offsets
+    matrix = sparse.csr_array(parts, shape=(len(weights), len(weights) // ACTIONS))
+    matrix.eliminate_zeros()
+    matrix.sum_duplicates()
+    return matrix
+
+
 def random_transitions(states, rng, successors=5):
-    rows = np.repeat(np.arange(states * ACTIONS), successors)
-    weights = rng.dirichlet(np.ones(successors), states * ACTIONS).ravel()
-    targets = rng.integers(states, size=len(rows))
-    return sparse.csr_array((weights, (rows, targets)), shape=(states * ACTIONS, states))
+    weights = rng.dirichlet(np.ones(successors), states * ACTIONS)
+    return from_rows(weights, rng.integers(states, size=weights.shape))
 
 
 def grid_transitions(states, rng):
@@ -48,12 +56,9 @@ def grid_transitions(states, rng):
     )
     chances = np.diag([0.8, 0.8, 0.8, 0.8, 1.0])
     chances[:2, 2:4] = chances[2:4, :2] = 0.1
-    rows = np.repeat(np.arange(len(row) * ACTIONS), ACTIONS)
-    targets = np.repeat(after, ACTIONS, axis=0).ravel()
-    weights = np.tile(chances.ravel(), len(row))
-    matrix = sparse.csr_array((weights, (rows, targets)), shape=(len(row) * ACTIONS, len(row)))
-    matrix.eliminate_zeros()
-    return matrix
+    return from_rows(
+        np.tile(chances, (len(row), 1)), after.astype(np.int32).repeat(ACTIONS, axis=0)
+    )
 
 
 WORKLOADS = {"random": random_transitions, "grid": grid_transitions}

@@ -16,9 +16,11 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
+from threadpoolctl import threadpool_limits
 
 from intentio._support.arrays import Floats, Ints, Matrix, csr_parts
 from intentio._support.compiled import kernel, step
+from intentio._support.workers import on_threads
 
 _log = logging.getLogger("intentio")
 
@@ -27,6 +29,7 @@ _ROUNDING = 1e-10  # A smaller share of the values is no difference between two 
 _REFRESH = 8  # draws, after which the rank-one updates are replaced by a fresh inverse
 _WORK_PER_CALL = 5e7
 _TRIAL_LEAPS = 100
+_MANY_STATES = 150
 
 _Csr: TypeAlias = tuple[Ints, Ints, Floats]
 _Fixed: TypeAlias = tuple[_Csr, _Csr, Ints]  # features, effects and owner of each row
@@ -58,9 +61,26 @@ class Draws:
     steadied: Floats  # (draws, F), with the same expectation and less noise
 
 
+def draw_from(
+    region: Region, point: Floats, choice: Ints, count: int, rng: np.random.Generator
+) -> Draws:
+    """In a large world, from two walks on two threads, each with a warm-up of half the length."""
+    if len(choice) <= _MANY_STATES:
+        return BilliardWalk(region, point, choice, rng).run(count)
+    walks = [BilliardWalk(region, point, choice, own) for own in rng.spawn(2)]
+    try:
+        with threadpool_limits(1):  # BLAS's idle threads would spin against the walks.
+            drawn = list(on_threads(lambda walk: walk.run(-(-count // 2)), walks))
+    finally:
+        for walk in walks:
+            walk.is_wanted = False
+    return Draws(np.vstack([x.points for x in drawn]), np.vstack([x.steadied for x in drawn]))
+
+
 class BilliardWalk:
     """`point` is inside the region, and `choice` holds the optimal row of each state there."""
 
+    is_wanted = True  # After Ctrl-C, a walk on another thread must end by itself.
     _choice: Ints
     _moving: _Moving
     _near: float  # A gap within this of zero is closed.
@@ -113,6 +133,8 @@ class BilliardWalk:
             self._bounce(tune)
             shares = self._rng.random((size, 3))
             for first in range(0, size, self._axes_per_call):
+                if not self.is_wanted:
+                    raise KeyboardInterrupt
                 end = min(first + self._axes_per_call, size)
                 _sweep(
                     self._fixed, self._moving, self._near,
@@ -265,20 +287,21 @@ def _advance(
         if switch < 0 or (to_switch > to_facet and (facet < 0 or gap[switch] < -near)):
             break
         state, facet = owner[switch], switch
-        column = visits[state]
+        column = visits[state].copy()  # A view might overlap each row, and so not vectorise.
         leaves = -_times(effects, switch, column)
         if leaves < _ROUNDING:  # At discount 1, a loop that would pay for ever.
             break
         ahead, rate = gap[switch], slope[switch]
         for other in range(len(choice)):
-            column[other] /= leaves
+            visits[state, other] = column[other] = column[other] / leaves
         size = max(size, rate * column[state])
         for other in range(len(choice)):
-            target = visits[other]
-            share = _times(effects, switch, target)
+            share = 0.0
+            for entry in range(effects[0][switch], effects[0][switch + 1]):
+                share += effects[2][entry] * visits[other, effects[1][entry]]
             if other != state and abs(share) > 1e-15:
                 for source in range(len(choice)):
-                    target[source] += share * column[source]
+                    visits[other, source] += share * column[source]
         for row in range(len(gap)):
             effect = _times(effects, row, column)
             gap[row] += ahead * effect

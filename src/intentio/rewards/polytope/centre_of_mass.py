@@ -8,7 +8,7 @@ from scipy import sparse
 
 from intentio._support.arrays import Floats, Mask, Matrix
 from intentio.errors import ConvergenceError
-from intentio.rewards.polytope.billiards import FACET, BilliardWalk, Region, analytic_centre
+from intentio.rewards.polytope.billiards import FACET, Region, analytic_centre, draw_from
 from intentio.rewards.polytope.explanation import Explanation
 
 _log = logging.getLogger("intentio")
@@ -52,7 +52,7 @@ def by_walking(
         _corners(found, box, bounds),
     )
     choice = len(bounds) + np.flatnonzero(np.concatenate(taken))
-    drawn = BilliardWalk(region, point, choice, rng).run(draws)
+    drawn = draw_from(region, point, choice, draws, rng)
     return Estimate(_batch_means(drawn.steadied), drawn.points)
 
 
@@ -69,7 +69,7 @@ def by_cutting(
         _log.info("Sampling rewards: round %d, with %d cuts", done + 1, len(cuts))
         rows = sparse.csr_array(sparse.vstack([box, sparse.csr_array(cuts)]))
         region = Region.polytope(rows, np.pad(bounds, (0, len(cuts))))
-        drawn = BilliardWalk(region, point, np.empty(0, int), rng).run(draws)
+        drawn = draw_from(region, point, np.empty(0, int), draws, rng)
         probes = drawn.points[np.linspace(0, draws - 1, _PROBES).astype(int)]
         inside: list[Floats] = []
         outside: list[Floats] = []
