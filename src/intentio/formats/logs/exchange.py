@@ -20,6 +20,7 @@ from intentio.formats.logs.rows import CHUNK_ROWS, CodedRows, whole_episodes
 BUCKET_ROWS = 2**19  # at least
 SLICE_ROWS = 4096  # that a bucket takes from each run, at least
 
+_WIDTHS = {"step": np.int64, "state": np.int32, "action": np.int32, "next_state": np.int32}
 _MARKS = 64  # of a bucket
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -44,7 +45,18 @@ def bucket_rows(rows: int) -> int:
 
 
 def as_records(rows: CodedRows) -> NDArray[Any]:
-    record = np.dtype([(name, column.dtype) for name, column in rows.items()], align=True)
+    """Small codes and steps take 16 bits, since the exchange waits on its writes."""
+
+    def kind(name: str, column: NDArray[Any]) -> Any:
+        may_narrow = name in _WIDTHS and column.dtype.kind == "i" and len(column)
+        return (
+            np.int16
+            if may_narrow and -(2**15) <= column.min() <= column.max() < 2**15
+            else column.dtype
+        )
+
+    names = sorted(rows, key=lambda name: name in _WIDTHS)
+    record = np.dtype([(name, kind(name, rows[name])) for name in names], align=True)
     records = np.empty(len(rows["episode"]), record)
     for name, column in rows.items():
         records[name] = column
@@ -95,7 +107,10 @@ def merged(runs: Sequence[Run], buckets: range) -> Iterator[CodedRows]:
             rows = spans(starts[order], np.append(starts[1:], len(records))[order])[1]
             for first in range(0, len(rows), CHUNK_ROWS):
                 some = records.take(rows[first : first + CHUNK_ROWS])
-                yield {name: some[name] for name in some.dtype.names or ()}
+                columns = {name: some[name] for name in some.dtype.names or ()}
+                yield {
+                    k: x.astype(_WIDTHS[k]) if x.itemsize == 2 else x for k, x in columns.items()
+                }
 
     return whole_episodes(pieces())
 

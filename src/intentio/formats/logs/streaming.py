@@ -228,7 +228,8 @@ class _Job:
                 continue
             episode = pd.factorize(records["episode"])[0]
             if self.scan.columns.step:
-                by_step: Ints = np.argsort(records["step"])
+                step = records["step"]  # NumPy's stable sort of 16 bits is by radix.
+                by_step: Ints = np.argsort(step, stable=step.itemsize == 2)
                 order = by_step[stable_order(episode[by_step])]
             else:
                 order = stable_order(episode)

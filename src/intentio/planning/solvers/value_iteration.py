@@ -151,9 +151,6 @@ def _improve(
         for item in range(count):
             ahead, row = 0.0, np.uint64(looked_at[item])
             if has_values:
-                coming = np.uint64(looked_at[min(item + np.uint64(2 * _AHEAD), count - one)])
-                prefetch(indices, indptr[coming])
-                prefetch(data, indptr[coming])
                 if len(values) > _CACHED:
                     coming = np.uint64(looked_at[min(item + np.uint64(_AHEAD), count - one)])
                     for entry in range(indptr[coming], indptr[coming + one]):
