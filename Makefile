@@ -49,6 +49,7 @@ ifdef INTENTIO_DATA
 	$(BIN)/python benchmarks/bus_engines.py $(INTENTIO_DATA)/buses
 	$(BIN)/python benchmarks/route_fit.py $(INTENTIO_DATA)/borlange
 	$(BIN)/python benchmarks/route_models.py $(INTENTIO_DATA)
+	$(BIN)/python benchmarks/estimate_coverage.py $(INTENTIO_DATA)/omniglot
 	$(BIN)/python benchmarks/skeletons.py $(INTENTIO_DATA)/omniglot
 endif
 

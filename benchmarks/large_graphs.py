@@ -9,6 +9,7 @@ import sys
 import time
 
 import numpy as np
+from workloads import timed
 
 from intentio import ConvergenceError, paths
 
@@ -46,6 +47,9 @@ class Alignment:
 
     def is_goal(self, states):
         return states == self.size - 1
+
+    def rank(self, states):
+        return sum(self.places(states))
 
     def heuristic(self, states):
         places = self.places(states)
@@ -94,6 +98,48 @@ class FifteenPuzzle:
 
     def manhattan(self, states):
         return self.cost * self.by_rows(self.distances, states)
+
+
+class Subsets:
+    """Every order in which to take some items, at costs that depend on their places."""
+
+    start = 0
+
+    def __init__(self, items):
+        self.bits, self.size = 1 << np.arange(items), 2**items
+        self.costs = np.random.default_rng(0).uniform(1, 3, (items, items))
+
+    def expand(self, states):
+        parents, items = np.nonzero(states[:, None] & self.bits == 0)
+        return (
+            parents,
+            states[parents] | self.bits[items],
+            self.costs[self.rank(states)[parents], items],
+        )
+
+    def is_goal(self, states):
+        return states == self.size - 1
+
+    def rank(self, states):
+        return np.bitwise_count(states)
+
+
+def beside_expand(items):
+    """The whole search, over the time that it spends in the graph's own `expand`."""
+    graph, spent = Subsets(items), []
+
+    def timed_expand(states):
+        seconds, moves = timed(lambda: Subsets.expand(graph, states))
+        spent.append(seconds)
+        return moves
+
+    paths.exact(Subsets(3))
+    graph.expand = timed_expand
+    seconds, found = timed(lambda: paths.exact(graph))
+    print(
+        f"Subsets of {items}: {found.moves:,} moves in {seconds:.2f} s, which is "
+        f"{seconds / sum(spent):.1f} times the graph's own expand."
+    )
 
 
 class Plain:
@@ -150,6 +196,7 @@ def measure(name, tolerance):
     logging.getLogger("intentio").setLevel(logging.INFO)
     warm_up = paths.from_successors(0, lambda s: [(s + 1, 2), (s // 2, 2)], lambda s: s == 300)
     paths.softstar(warm_up, heuristic=np.zeros_like)
+    paths.softstar(Subsets(8), heuristic=lambda states: np.full(len(states), -20.0))
     before, began = peak_bytes(), time.perf_counter()
     found = paths.softstar(graph, heuristic=graph.heuristic, tolerance=tolerance, max_states=10**8)
     seconds, used = time.perf_counter() - began, peak_bytes() - before
@@ -165,7 +212,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graph", choices=list(GRAPHS), action="append")
     parser.add_argument("--tolerance", type=float, action="append")
+    parser.add_argument("--items", type=int, default=20, help="to take subsets of")
     options = parser.parse_args()
+    beside_expand(options.items)
     print(f"{'':65}million moves/s")
     print(
         "graph        states tolerance    expanded        moves  seconds   searching    in all"

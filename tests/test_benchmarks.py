@@ -144,10 +144,14 @@ def test_every_long_computation_runs_at_the_size_that_warms_it_up():
 @posix_only
 def test_large_graphs(run):
     ((states, tolerance, expanded, moves, *_),) = rows(
-        run("--graph", "puzzle", "--tolerance", 10), "puzzle"
+        run("--graph", "puzzle", "--tolerance", 10, "--items", 4), "puzzle"
     )
     assert (states, tolerance) == (1e13, 10)
     assert 2 * expanded <= moves <= 4 * expanded
+
+
+def test_estimate_coverage(run):
+    assert run("--cases", 1).count("grids") == 2
 
 
 def test_likelihood_gradient(run):

@@ -51,7 +51,7 @@ def test_the_gradient_and_the_hessian_match_finite_differences(examples):
     def total(weights):
         return losses(examples, weights).sum()
 
-    objective, weights = _Examples(1e-4, 1000, None, examples, "example"), TRUE + 0.2
+    objective, weights = _Examples(1e-4, 1000, None, None, examples, "example"), TRUE + 0.2
     objective.refine(weights)
     found = objective.loss(weights, curvature=True)
     assert found.each == pytest.approx(losses(examples, weights))

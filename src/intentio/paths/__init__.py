@@ -8,6 +8,7 @@ from intentio.paths.costs.network_fit import fit
 from intentio.paths.routes.map_matching import match
 from intentio.paths.routes.network import Network
 from intentio.paths.search.distribution import PathDistribution, exact, softstar
+from intentio.paths.search.estimation import PathEstimate, estimate
 from intentio.paths.search.graphs import FeatureGraph, Graph
 from intentio.paths.search.heuristics import from_astar
 from intentio.paths.search.successors import from_successors
@@ -25,9 +26,11 @@ __all__ = [
     "Graph",
     "Network",
     "PathDistribution",
+    "PathEstimate",
     "UserClass",
     "Validation",
     "assign",
+    "estimate",
     "exact",
     "fit",
     "fit_examples",

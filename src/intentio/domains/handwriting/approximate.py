@@ -1,4 +1,4 @@
-"""Approximate answers for characters with too many edges to sum over."""
+"""The likeliest orders of characters with too many edges to sum over."""
 
 import numpy as np
 
@@ -8,32 +8,8 @@ from intentio.domains.handwriting.graph import PenGraph
 
 SHARPNESS = 3.0  # Multiplying the costs keeps the paths' ranks, and brings out the best.
 
-_PARTICLES = 20_000
 _BEAM = 1_000
 _RETRACED = 2  # arcs in a row
-_SPENT = 12.0  # nats below what has arrived, where what is still on its way no longer counts
-
-
-def estimated_distance(graph: PenGraph, weights: Floats, rng: np.random.Generator) -> float:
-    """The soft distance, by sequential Monte Carlo. The estimate of the sum is unbiased."""
-    states, spent, distance = np.array([graph.start]), np.zeros(1), np.inf
-    while len(states):
-        children, costs = _onward(graph, weights, states, spent)
-        states, groups = np.unique(children, return_inverse=True)
-        with np.errstate(divide="ignore"):
-            spent = costs.min() - np.log(np.bincount(groups, np.exp(costs.min() - costs)))
-        done = graph.is_goal(states)
-        distance = -np.logaddexp.reduce(-np.append(spent[done], distance))
-        states, spent = states[~done], spent[~done]
-        estimate = spent + graph._bound(states, weights)
-        total = -np.logaddexp.reduce(-estimate)
-        if total > distance + _SPENT:
-            break
-        # A state that survives the draw also carries the weight of those like it that did not.
-        chances = np.minimum(_PARTICLES * np.exp(total - estimate), 1)
-        kept = np.diff(np.floor(chances.cumsum() + rng.random()), prepend=0) > 0
-        states, spent = states[kept], spent[kept] + np.log(chances[kept])
-    return float(distance)
 
 
 def best_in_beam(graph: PenGraph, weights: Floats, count: int) -> list[list[int]]:

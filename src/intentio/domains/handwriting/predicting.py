@@ -12,13 +12,13 @@ from intentio import paths
 from intentio._support.arrays import Floats
 from intentio._support.stored import model_from_json
 from intentio._support.wording import counted
-from intentio.domains.handwriting.approximate import SHARPNESS, best_in_beam, estimated_distance
+from intentio.domains.handwriting.approximate import SHARPNESS, best_in_beam
 from intentio.domains.handwriting.curves import bends
 from intentio.domains.handwriting.graph import PenGraph
 from intentio.domains.handwriting.ink import Picture
 from intentio.domains.handwriting.skeletons import Skeleton, skeleton
 from intentio.errors import ConvergenceError, DivergenceError, InputError, warn
-from intentio.model import as_count, as_generator
+from intentio.model import as_count
 
 MAX_ORDERS = 100
 
@@ -26,6 +26,7 @@ _LISTED_EDGES = 12  # up to which every state is listed
 _EXACT_EDGES = 20  # up to which the database tracks them all
 _TRACKED = 16  # beyond that
 _MOST_STATES = 300_000
+_REPEATS = 10
 _DETAIL = 0.01  # of the character's size
 
 _log = logging.getLogger("intentio")
@@ -134,7 +135,7 @@ def predict(
         with suppress(ConvergenceError):
             best = _proven_best(graph, weights, orders)
     else:
-        distance = estimated_distance(graph, weights, as_generator(seed))
+        distance = paths.estimate(graph, weights=weights, seed=seed, repeats=_REPEATS).distance
     if best is None:
         best, exact = best_in_beam(graph, weights, orders), False
         warn(

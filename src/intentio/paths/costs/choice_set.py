@@ -1,28 +1,21 @@
 """The paths that an example was chosen from, explored as far as the weights so far have needed."""
 
 from copy import copy
-from typing import NamedTuple
 
 import numpy as np
 
 from intentio._support.arrays import Floats, dense
 from intentio.errors import ConvergenceError
+from intentio.paths.costs.sampled_set import SampledSet
 from intentio.paths.search.distribution import explore
 from intentio.paths.search.explored import FRONTIER, OutOfRoomError, Subgraph
 from intentio.paths.search.graphs import Keys, Source
 from intentio.paths.search.softstar import Search, arrivals, check_heuristic, diverges, gap_between
 from intentio.paths.sums.linear import DivergentLoopError
+from intentio.paths.sums.observed import Sums
 from intentio.paths.sums.path_sums import PathSums, soft_minimum, total
 
-
-class Sums(NamedTuple):
-    """For each path included, or added up by share. See `PathSums.moment_terms`."""
-
-    distances: Floats
-    gradient: Floats
-    means: Floats
-    later: Floats
-    gap: float  # the most error in a distance
+_TYPICAL = 500  # moves, that a sampled set keeps
 
 
 class ChoiceSet:
@@ -31,7 +24,9 @@ class ChoiceSet:
     After the last `include`, no method changes it: they run on other threads and processes.
     """
 
-    def __init__(self, source: Source, max_states: int) -> None:
+    def __init__(self, source: Source, max_states: int, width: int | None, seed: int) -> None:
+        """With a `width`, it gives way to a `SampledSet` if it needs more than `max_states`."""
+        self._width, self._seed = width, seed
         self._explored = explore(source, max_states, None)
         self._starts: list[int] = []  # per path included
 
@@ -62,19 +57,26 @@ class ChoiceSet:
             except OutOfRoomError as limit:
                 raise ConvergenceError(f"The observed paths alone reach {limit}.") from None
 
-    def listed(self) -> "ChoiceSet":
+    def listed(self) -> "ChoiceSet | SampledSet":
         """This, with all that is reachable explored."""
         whole = self._copy()
         try:
             for frontier in whole._explored.frontiers():
                 whole._explored.expand(frontier)
         except OutOfRoomError as limit:
+            if self._width:
+                return whole._sampled(self._width)
             raise ConvergenceError(
                 f"Listing the graph reached {limit}. Give it a heuristic(states, weights), or "
-                "raise the limit."
+                "raise the limit. Or give a width, to sample its paths."
             ) from None
         whole._explored.forget_costs()
         return whole
+
+    def _sampled(self, width: int) -> SampledSet:
+        explored = self._explored
+        starts = explored.index.keys[self._starts]
+        return SampledSet(explored.source, starts, width, self._seed, self.typical_moves(_TYPICAL))
 
     def _copy(self) -> "ChoiceSet":
         made = copy(self)
@@ -89,13 +91,20 @@ class ChoiceSet:
         first, second = (r if len(r) <= most else rng.choice(r, most) for r in (rows, repeatable))
         return dense(table[first]), dense(table[second])
 
-    def grown(self, weights: Floats, tolerance: float) -> "ChoiceSet | None":
+    def grown(self, weights: Floats, tolerance: float) -> "ChoiceSet | SampledSet | None":
         """This, explored until the sums at these weights are accurate. None if they already are."""
         if not self.is_guided:
-            return self.listed()
+            whole = self.listed()
+            return whole.grown(weights, tolerance) if isinstance(whole, SampledSet) else whole
         trial = self._copy()
         trial._explored.reweigh(weights)
-        Search(trial._explored).run(tolerance)
+        try:
+            Search(trial._explored).run(tolerance)
+        except ConvergenceError as error:
+            if not self._width:
+                error.args = (str(error).replace("with paths.estimate", "by giving a width"),)
+                raise
+            return trial._sampled(self._width).grown(weights, tolerance)
         trial._explored.forget_costs()
         return trial if trial._explored.expanded > self._explored.expanded else None
 
@@ -134,7 +143,7 @@ class ChoiceSet:
         behind = arrivals(
             subgraph, sums.costs, subgraph.goal | subgraph.frontier & (ahead < np.inf)
         )
-        check_heuristic(self._explored, subgraph, sums, ahead)
+        check_heuristic(self._explored, subgraph.states, sums.to_go, ahead)
         distance, open_ends = float(sums.to_go[0]), subgraph.frontier & (behind < np.inf)
         gap = gap_between(distance, soft_minimum(behind[open_ends] + ahead[open_ends]))
         detours = behind[adjacency.sources] + sums.costs + sums.to_go[adjacency.targets] - distance

@@ -17,13 +17,15 @@ from intentio._support.arrays import Floats, Ints, Table
 from intentio._support.tasks import answers, check_executor
 from intentio.errors import DivergenceError, InputError, IntentioError
 from intentio.fitting import Adagrad, Callback, Checkpoint, Descent, Errors, Location, Settings
-from intentio.paths.costs.choice_set import ChoiceSet, Sums
+from intentio.model import as_count
+from intentio.paths.costs.choice_set import ChoiceSet
 from intentio.paths.costs.fitted import CostFit, fit_costs
 from intentio.paths.costs.objective import PathObjective
+from intentio.paths.costs.sampled_set import SampledSet
 from intentio.paths.routes.columns import feature_names
 from intentio.paths.search.distribution import as_tolerance
 from intentio.paths.search.graphs import FeatureGraph, Source
-from intentio.paths.sums.observed import Measure, ObservedPaths
+from intentio.paths.sums.observed import Measure, ObservedPaths, Sums
 from intentio.paths.sums.path_sums import summed_covariance
 
 _LOOSEST = 1.0  # nats of mean error past which a step has outrun what was explored
@@ -68,6 +70,7 @@ def fit_examples(
     tolerance: float = 1e-4,
     max_states: int = 1_000_000,
     checkpoint: Location | Checkpoint = None,
+    width: int | None = None,
 ) -> CostFit:
     """The maximum-likelihood weights, when a path's probability goes as `exp(-features @ weights)`.
 
@@ -81,15 +84,19 @@ def fit_examples(
         held_out: Examples to score, for `held_out_log_loss`, and not to learn from.
         tolerance: The most error in each example's log-probability, in nats.
         max_states: The most states to expand in each graph.
+        width: With this, a graph that needs more than `max_states` is sampled as by `estimate`,
+            once at this width. `tolerance` does not bind it, and the weights' standard errors
+            leave out its noise.
 
     Raises:
         InputError: A path is not in its graph, or some features are collinear or separate the data.
-        ConvergenceError: A graph needs more than `max_states`.
+        ConvergenceError: A graph needs more than `max_states`, and there is no `width`.
     """
     check_executor(executor)
     settings = Settings(initial, l2, standard_errors, clusters, Checkpoint.of(checkpoint), callback)
     descent = Descent(optimizer)
-    build = partial(_Examples, as_tolerance(tolerance), max_states, executor)
+    width = None if width is None else as_count(width, "width")
+    build = partial(_Examples, as_tolerance(tolerance), max_states, width, executor)
     objective = build(examples, "example")
     tests = None if held_out is None else build(held_out, "held-out example", objective.names)
     fitted = fit_costs(objective, descent, settings)
@@ -104,6 +111,7 @@ class _Examples(PathObjective):
         self,
         tolerance: float,
         max_states: int,
+        width: int | None,
         executor: Executor | None,
         examples: Iterable[Example],
         kind: str,
@@ -117,7 +125,7 @@ class _Examples(PathObjective):
         groups: dict[tuple[int, int | None], int] = {}
         self._group = np.empty(len(listed), np.int64)
         self._titles: list[str] = []
-        self._sets: list[ChoiceSet] = []  # per group
+        sets: list[ChoiceSet] = []  # per group
         lengths, steps, features, before = [], [], [], 0
         for number, example in enumerate(listed):
             with _blaming(f"{kind} {number}"):
@@ -128,10 +136,10 @@ class _Examples(PathObjective):
                 keys, moves = source.follow(example.path, "The path", start)
                 shared = id(source), None if source.own_heuristic is None else start
                 group = self._group[number] = groups.setdefault(shared, len(groups))
-                if group == len(self._sets):
+                if group == len(sets):
                     self._titles.append(f"{kind} {number}")
-                    self._sets.append(ChoiceSet(source.starting_at(start), max_states))
-                self._sets[group].include(keys)
+                    sets.append(ChoiceSet(source.starting_at(start), max_states, width, group))
+                sets[group].include(keys)
                 if moves.features is not None:
                     own = getattr(source.graph, "feature_names", None)
                     names = _agreed(names, own, source.width or 0)
@@ -142,11 +150,13 @@ class _Examples(PathObjective):
             before += len(keys) - 1
         if not features or names is None:
             raise InputError(f"No {kind} has a move, so there is nothing to learn from.")
+        self._sets: list[ChoiceSet | SampledSet] = [*sets]
         self.names, step = names, np.concatenate(steps)
         rows, anywhere = np.arange(len(step)), np.zeros(len(step), np.int64)
         table = _stacked(features)
         self._observed = ObservedPaths(table, np.array(lengths), step, anywhere, anywhere, rows)
         self.data = table, step, np.array(lengths), self._group
+        self.data += (np.array([width, max_states]),) if width else ()
         order = np.argsort(self._group, kind="stable")
         self._members = np.split(order, np.bincount(self._group).cumsum()[:-1])
         self._gaps, self._gaps_at = np.full(len(self._sets), np.inf), np.empty(0)
@@ -241,8 +251,12 @@ class _Examples(PathObjective):
             self._grow(groups[searches == number].tolist(), weights)
 
     def typical_moves(self) -> tuple[Table, Table]:
-        groups = [group for group, paths in enumerate(self._sets) if not paths.is_guided]
-        for group, listed in self._each(groups, [self._sets[g].listed for g in groups]):
+        jobs = {
+            group: paths.listed
+            for group, paths in enumerate(self._sets)
+            if isinstance(paths, ChoiceSet) and not paths.is_guided
+        }
+        for group, listed in self._each(list(jobs), list(jobs.values())):
             self._sets[group] = listed
         most = max(4_000_000 // (len(self._sets) * len(self.names)), 16)
         samples = (paths.typical_moves(most) for paths in self._sets if paths.moves)

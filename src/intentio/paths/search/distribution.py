@@ -18,7 +18,7 @@ from intentio.paths.search.expectations import Missed, Tilted
 from intentio.paths.search.explored import Explored, Subgraph
 from intentio.paths.search.graphs import Graph, Heuristic, Source
 from intentio.paths.search.heuristics import Converted
-from intentio.paths.search.softstar import Search
+from intentio.paths.search.softstar import Search, Solved
 from intentio.paths.sums import walks
 from intentio.paths.sums.path_sums import PathSums, total
 
@@ -97,7 +97,7 @@ def _limit(given: object, name: str) -> int:
     return int(as_number(given, name, "a number of at least 1", lambda x: x >= 1))
 
 
-def _path_count(given: object, least: int, most: int) -> int:
+def as_path_count(given: object, least: int, most: int) -> int:
     if (count := as_count(given, "number of paths", least)) > most:
         raise InputError(f"The number of paths can be at most {most:,}, not {count:,}.")
     return count
@@ -116,13 +116,13 @@ def _search(
 ) -> "PathDistribution":
     explored = explore(source, max_states, max_moves)
     search = Search(explored)
-    subgraph, sums = search.run(0.98 * tolerance)
-    upper = float(sums.to_go[0])
+    solved = search.run(0.98 * tolerance)
+    upper = float(solved.to_go[0])
     lower = min(float(search.lower), upper)
     rounding = min(1e-10 + 1e-13 * abs(upper), tolerance / 200)
     missed = Missed(explored, upper, upper - lower)
     return PathDistribution(
-        lower - rounding, upper + rounding, explored.expanded, explored, subgraph, sums, missed
+        lower - rounding, upper + rounding, explored.expanded, explored, solved, missed
     )
 
 
@@ -142,9 +142,16 @@ class PathDistribution:
     upper: float
     expanded: int
     _explored: Explored = field(repr=False)
-    _subgraph: Subgraph = field(repr=False)
-    _sums: PathSums = field(repr=False)
+    _solved: Solved = field(repr=False)
     _missed: Missed = field(repr=False)  # with no allowance for rounding
+
+    @property
+    def _subgraph(self) -> Subgraph:
+        return self._solved.subgraph
+
+    @property
+    def _sums(self) -> PathSums:
+        return self._solved.sums
 
     @property
     def moves(self) -> int:
@@ -265,17 +272,11 @@ class PathDistribution:
         true value in every reachable state.
         """
         found = self._explored.index.find(self._explored.source.keys(states))
-        return self._to_go[found]
-
-    @cached_property
-    def _to_go(self) -> Floats:
-        to_go = np.full(len(self._explored) + 1, np.inf)  # The last is for unknown states.
-        to_go[self._subgraph.states] = self._sums.to_go
-        return to_go
+        return np.where(found >= 0, self._solved.to_go[found], np.inf)
 
     def sample(self, n: int, *, seed: int | np.random.Generator | None = 0) -> list[list[Any]]:
         """A list of `n` independent paths."""
-        starts = np.zeros(_path_count(n, 0, MAX_SAMPLED_PATHS), np.int64)
+        starts = np.zeros(as_path_count(n, 0, MAX_SAMPLED_PATHS), np.int64)
         moves, offsets = walks.draw(self._sums, starts, as_generator(seed))
         start, *states = self._labels(np.append(0, self._sums.adjacency.targets[moves]))
         return [[start, *states[first:last]] for first, last in pairwise(offsets.tolist())]
@@ -286,7 +287,9 @@ class PathDistribution:
 
     def best_paths(self, n: int) -> list[list[Any]]:
         """The `n` likeliest explored paths, best first, or all of them if there are fewer."""
-        found = walks.likeliest(self._sums, self._subgraph.goal, _path_count(n, 1, MAX_BEST_PATHS))
+        found = walks.likeliest(
+            self._sums, self._subgraph.goal, as_path_count(n, 1, MAX_BEST_PATHS)
+        )
         return [self._labels(path) for path in found]
 
     def log_probability(self, path: Any) -> float:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from intentio._support.arrays import Floats, Ints, Mask, Table
-from intentio._support.compiled import kernel
+from intentio._support.compiled import kernel, loop
+from intentio.errors import InputError
 from intentio.paths.search.graphs import Moves, Source
 from intentio.paths.search.index import Index, with_room
 from intentio.paths.sums.adjacency import Adjacency
@@ -47,6 +48,8 @@ class Explored:
     Attributes:
         slots: Per state, `FRONTIER`, `GOAL`, or its place among the expanded.
         depths: Per state, the length of the path that found it.
+        ranks: Per state, if the graph has them.
+        expansions: The expanded states, in that order.
         offsets: Per expanded state, its first move.
         children, costs: Per move.
 
@@ -55,9 +58,9 @@ class Explored:
 
     def __init__(self, source: Source, max_states: int, max_moves: int) -> None:
         self.source, self.max_states, self.max_moves = source, max_states, max_moves
-        self.index = Index()
+        self.index, self.ranks = Index(), np.empty(0, np.int64)
         self.slots, self.depths = np.empty(64, np.int32), np.zeros(64, np.int32)
-        self._expansions, self.offsets = np.empty(64, np.uint32), np.zeros(65, np.uint32)
+        self.expansions, self.offsets = np.empty(64, np.uint32), np.zeros(65, np.uint32)
         self.children, self.costs = np.empty(64, np.uint32), np.empty(64)
         self._features = np.empty(0)  # per move: its features, or their row in the source's table
         self.expanded = self.moves = self._rounds = 0
@@ -69,7 +72,12 @@ class Explored:
 
     def __getstate__(self) -> dict[str, object]:
         """Only what is in use, so that little is copied or sent to a worker."""
-        used = {"slots": len(self), "depths": len(self), "_expansions": self.expanded}
+        used = {
+            "slots": len(self),
+            "depths": len(self),
+            "ranks": len(self),
+            "expansions": self.expanded,
+        }
         used |= dict.fromkeys(("children", "costs", "_features"), self.moves)
         used["offsets"] = self.expanded + 1
         trimmed = {name: getattr(self, name)[:length] for name, length in used.items()}
@@ -124,7 +132,7 @@ class Explored:
         if last > self.max_moves:
             raise OutOfRoomError(f"max_moves={self.max_moves:,}")
         done = self.expanded + len(batch)
-        self._expansions = with_room(self._expansions, self.expanded, done)
+        self.expansions = with_room(self.expansions, self.expanded, done)
         self.offsets = with_room(self.offsets, self.expanded + 1, done + 1)
         self.children = with_room(self.children, first, last)
         self.costs = with_room(self.costs, first, last)
@@ -137,7 +145,7 @@ class Explored:
             self._features[first:last] = found.features
         self.index.add(found.children, self.children[first:last])
         self._admit(known)
-        self._expansions[self.expanded : done] = batch
+        self.expansions[self.expanded : done] = batch
         _link(
             batch,
             found.parents,
@@ -149,8 +157,19 @@ class Explored:
             self.offsets,
         )
         self.expanded, self.moves = done, last
+        if self.source.is_ranked:
+            self._check_ranks(batch, found.parents, self.children[first:last])
         if first // _REPORT_MOVES != last // _REPORT_MOVES:
             _log.info("Exploring: %s states, %s moves", f"{done:,}", f"{last:,}")
+
+    def _check_ranks(self, batch: Ints, parents: Ints, children: Ints) -> None:
+        if (move := _first_fall(self.ranks, batch, parents, children)) >= 0:
+            before, after = int(batch[parents[move]]), int(children[move])
+            raise InputError(
+                f"Every move must raise the rank, but one goes from {self.name(before)}, of rank "
+                f"{self.ranks[before]}, to {self.name(after)}, of rank {self.ranks[after]}. If "
+                "the graph has cycles, leave rank out."
+            )
 
     def _admit(self, first: int) -> None:
         count = len(self)
@@ -158,6 +177,16 @@ class Explored:
             self.slots = with_room(self.slots, first, count)
             self.depths = with_room(self.depths, first, count)
             self.slots[first:count] = FRONTIER - self.source.is_goal(self.index.keys[first:])
+            if self.source.is_ranked:
+                self.ranks = with_room(self.ranks, first, count)
+                self.ranks[first:count] = self.source.ranks(self.index.keys[first:])
+
+    def by_rank(self, states: Ints) -> Ints:
+        """The order that sorts them, with ties as they stand, which suits the cache."""
+        ranks = self.ranks[states]
+        if len(ranks) and int(ranks.max()) - int(ranks.min()) < 2**16:
+            return np.argsort((ranks - ranks.min()).astype(np.uint16), stable=True)  # by radix
+        return np.argsort(ranks, stable=True)
 
     def features(self) -> tuple[Table, Ints]:
         """A table of features, and each move's row in it."""
@@ -183,7 +212,7 @@ class Explored:
         with_frontier = with_frontier or not (slots == FRONTIER).any()
         if with_frontier not in self._subgraphs:
             others = np.flatnonzero(slots < 0 if with_frontier else slots == GOAL)
-            states = np.concatenate([self._expansions[: self.expanded], others.astype(np.uint32)])
+            states = np.concatenate([self.expansions[: self.expanded], others.astype(np.uint32)])
             place = slots.copy()
             place[others] = np.arange(self.expanded, len(states))
             offsets = np.empty(len(states) + 1, np.uint32)
@@ -191,9 +220,12 @@ class Explored:
             count = _renumber(
                 self.offsets[: self.expanded + 1], self.children, place, offsets, targets, kept
             )
+            adjacency = Adjacency(offsets, targets[:count])
+            if self.source.is_ranked:
+                adjacency.follow(self.by_rank(states)[::-1])
             self._subgraphs[with_frontier] = Subgraph(
                 states,
-                Adjacency(offsets, targets[:count]),
+                adjacency,
                 slice(None) if count == self.moves else kept,
                 slots[states] == GOAL,
                 slots[states] == FRONTIER,
@@ -202,6 +234,14 @@ class Explored:
 
     def costs_in(self, subgraph: Subgraph) -> Floats:
         return self.costs[: self.moves][subgraph.moves]
+
+
+@loop
+def _first_fall(ranks: Ints, batch: Ints, parents: Ints, children: Ints) -> int:
+    for move in range(len(parents)):
+        if ranks[children[move]] <= ranks[batch[np.uint64(parents[move])]]:
+            return move
+    return -1
 
 
 @kernel

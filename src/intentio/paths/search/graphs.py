@@ -21,7 +21,11 @@ Heuristic: TypeAlias = Callable[[Any], ArrayLike]
 
 
 class Graph(Protocol):
-    """A graph given a batch of states at a time. States are int64 keys of your choosing."""
+    """A graph given a batch of states at a time. States are int64 keys of your choosing.
+
+    One with no cycles may also have `rank(states)`: integers that every move raises. Its sums are
+    then quicker.
+    """
 
     @property
     def start(self) -> int:
@@ -104,6 +108,7 @@ class Source:
         self.has_features: bool = has_features or weights is not None
         # A plain `Graph` is searched with a heuristic only if it is passed one.
         self.uses_own_heuristic: bool = self.has_features or isinstance(graph, Successors)
+        self.is_ranked: bool = callable(getattr(graph, "rank", None))
         self.table: Table = _as_table(getattr(graph, "feature_table", None))
         self.width: int | None = None if self.table is None else self.table.shape[1]
         self.weights: Floats | None = None
@@ -186,6 +191,14 @@ class Source:
                 f"{goals.dtype} values of shape {goals.shape}."
             )
         return goals
+
+    def ranks(self, keys: Keys) -> Keys:
+        ranks = _integers(self.graph.rank(keys.copy()), "ranks")  # type: ignore[attr-defined]
+        if ranks.shape != keys.shape:
+            raise InputError(
+                f"rank must give one integer per state, but for {len(keys)} it gave {len(ranks)}."
+            )
+        return ranks
 
     def expand(self, keys: Keys) -> Moves:
         answer = self.graph.expand(keys.copy())

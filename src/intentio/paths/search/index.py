@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intentio._support.arrays import Array, Ints
-from intentio._support.compiled import kernel
+from intentio._support.compiled import kernel, prefetch
 
-_CHUNK = 256
+_CHUNK = 128
 
 
 def with_room(array: Array, used: int, needed: int) -> Array:
@@ -81,9 +81,9 @@ def _number(
         for item in range(first, last):
             mixed = np.uint64(keys[item]) * np.uint64(0x9E3779B97F4A7C15)
             tags[item - first] = (mixed ^ mixed >> half) * np.uint64(0xD6E8FEB86659FD93) >> half
-        # Reading a chunk's slots ahead, with no branch between, overlaps their cache misses.
-        for item in range(first, last):
-            numbers[item] = slots[tags[item - first] * size >> half]
+            prefetch(slots, tags[item - first] * size >> half)
+        for item in range(first, last):  # A key that is known is most often in its first slot.
+            prefetch(known, slots[tags[item - first] * size >> half] & np.uint64(2**32 - 1))
         for item in range(first, last):
             tag = tags[item - first]
             slot = tag * size >> half

@@ -1,6 +1,7 @@
 """Softstar: explore where the most weight may still be, until little can be missing."""
 
 import logging
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,15 @@ from intentio._support.arrays import Floats, Ints, Mask, spans
 from intentio.errors import ConvergenceError, DivergenceError, InfeasibleError, InputError
 from intentio.paths.search.explored import FRONTIER, GOAL, Explored, OutOfRoomError, Subgraph
 from intentio.paths.search.index import with_room
-from intentio.paths.search.pushing import ESTIMATE, LEAST, MULTIPLE, promising, push, survey
+from intentio.paths.search.pushing import (
+    ESTIMATE,
+    LEAST,
+    MULTIPLE,
+    promising,
+    push,
+    survey,
+    sweep_back,
+)
 from intentio.paths.sums.linear import WORK, DivergentLoopError
 from intentio.paths.sums.path_sums import PathSums, soft_distances
 
@@ -40,6 +49,34 @@ def diverges(where: str) -> DivergenceError:
     )
 
 
+class Solved:
+    """The soft cost-to-go of each explored state. A ranked graph's needs no copy of its moves."""
+
+    def __init__(self, explored: Explored) -> None:
+        self._explored = explored
+        self.to_go = np.where(explored.slots[: len(explored)] == GOAL, 0.0, np.inf)
+        if not explored.source.is_ranked:
+            self.to_go[self.subgraph.states] = self.sums.to_go
+            return
+        slots = explored.by_rank(states := explored.expansions[: explored.expanded])[::-1]
+        for some in np.array_split(slots, explored.moves // WORK + 1):
+            moves = explored.offsets, explored.children, explored.costs
+            sweep_back(*moves, states, some.astype(np.uint32), self.to_go)
+
+    @property
+    def subgraph(self) -> Subgraph:
+        return self._explored.subgraph(with_frontier=False)
+
+    @cached_property
+    def sums(self) -> PathSums:
+        explored, subgraph = self._explored, self.subgraph
+        known = self.to_go[subgraph.states] if explored.source.is_ranked else None
+        try:
+            return PathSums(subgraph.adjacency, explored.costs_in(subgraph), subgraph.ending, known)
+        except DivergentLoopError as loop:
+            raise diverges(explored.name(int(subgraph.states[loop.state]))) from None
+
+
 class Search:
     """The weight in flight on an explored graph. It explores more of the graph as needed."""
 
@@ -47,13 +84,13 @@ class Search:
         self._explored = explored
         self._pending = np.empty((64, 3))
         self._queued, self._waves = np.empty(64, bool), np.empty(65, np.uint32)
-        self._known = 0
+        self._known = self._held = 0
         self._pushed = 0  # moves, since the last exact solve
         self.lower = -np.inf
         self._admit()
         self._pending[0, LEAST] = 0
 
-    def run(self, tolerance: float) -> tuple[Subgraph, PathSums]:
+    def run(self, tolerance: float) -> Solved:
         """Explore until `lower` is within the tolerance, and solve what was explored."""
         explored = self._explored
         try:
@@ -63,16 +100,16 @@ class Search:
                 self._guide(tolerance)
         except OutOfRoomError as limit:
             raise self._too_large(str(limit), tolerance) from None
-        subgraph, sums = self._backward_pass()
+        solved = self._backward_pass()
         if not (self._pending[explored.frontier(), ESTIMATE] < np.inf).any():
-            self.lower = sums.to_go[0] if len(sums.to_go) else np.inf
+            self.lower = solved.to_go[0]
         if self.lower == np.inf:
             pruned = " The heuristic ruled out the rest." if len(explored.frontier()) else ""
             raise InfeasibleError(
                 f"No goal can be reached from {explored.name(0)}: there is none among the "
                 f"{len(explored):,} states found.{pruned} Check is_goal and the moves."
             )
-        return subgraph, sums
+        return solved
 
     def _admit(self) -> None:
         """Make room for newly found states, and ask the heuristic about them."""
@@ -82,7 +119,7 @@ class Search:
         if last > len(self._pending):
             self._pending = with_room(self._pending, first, last)
             self._queued = with_room(self._queued, first, last)
-            self._waves = np.empty(len(self._pending) + 1, np.uint32)
+            self._waves = with_room(self._waves, self._held, len(self._pending) + 1)
         fresh, keys = self._pending[first:last], explored.index.keys[first:]
         fresh[:, LEAST], fresh[:, MULTIPLE] = np.inf, 1.0
         goals = explored.slots[first:last] == GOAL
@@ -97,7 +134,8 @@ class Search:
     def _exhaust(self) -> None:
         explored, next_check = self._explored, 4096
         for frontier in explored.frontiers():
-            if explored.expanded >= next_check:  # The graph may be infinite, and diverge too.
+            # The graph may be infinite, and diverge too.
+            if explored.expanded >= next_check and not explored.source.is_ranked:
                 next_check = 16 * explored.expanded
                 self._backward_pass()
             explored.expand(frontier)
@@ -142,18 +180,20 @@ class Search:
         room = explored.max_states - explored.expanded
         allowed = max(min(8 + int(growth * explored.expanded), room), 1)
         seeds, threshold, finished = self._seeds(threshold, allowed)
-        self._queued[seeds] = True
-        wave, depth, work, most_work = seeds[:0], 0, 0, 4 * explored.moves + 5_000
+        self._queued[seeds], is_ranked = True, explored.source.is_ranked
+        wave, depth, self._held, work, most_work = seeds[:0], 0, 0, 0, 4 * explored.moves + 5_000
         while True:
-            wave, frontier, seeds, depth, pushed = push(
+            wave, frontier, seeds, depth, self._held, pushed = push(
                 explored.offsets,
                 explored.children,
                 explored.costs,
                 explored.slots,
-                explored.depths,
+                explored.ranks if is_ranked else explored.depths,
+                is_ranked,
                 self._pending,
                 self._queued,
                 self._waves,
+                self._held,
                 wave,
                 seeds,
                 depth,
@@ -167,7 +207,7 @@ class Search:
             if len(frontier):
                 explored.expand(frontier)
                 self._admit()
-        self._queued[wave] = self._queued[seeds] = False
+        self._queued[wave] = self._queued[seeds] = self._queued[self._waves[: self._held]] = False
         self._pushed += work + 100  # A phase has a cost of its own.
         return work, finished and not len(wave)
 
@@ -181,7 +221,10 @@ class Search:
             kept = promises <= threshold
             kept[ranked[allowed:]] = False
             states = states[kept]
-        order = np.argsort(self._explored.depths[states], kind="stable")
+        if self._explored.source.is_ranked:
+            order = self._explored.by_rank(states)
+        else:
+            order = np.argsort(self._explored.depths[states], kind="stable")
         return states[order], threshold, not crowded
 
     def _settle(self) -> None:
@@ -216,23 +259,20 @@ class Search:
             seen |= beyond
             wave = np.array(sorted(beyond), np.int64)
 
-    def _backward_pass(self) -> tuple[Subgraph, PathSums]:
+    def _backward_pass(self) -> Solved:
         explored = self._explored
         _log.info("Summing over the paths through %s states", f"{explored.expanded:,}")
-        subgraph = explored.subgraph(with_frontier=False)
-        try:
-            sums = PathSums(subgraph.adjacency, explored.costs_in(subgraph), subgraph.ending)
-        except DivergentLoopError as loop:
-            raise diverges(explored.name(int(subgraph.states[loop.state]))) from None
+        solved = Solved(explored)
         if explored.source.heuristic is not None:
             self._admit()
-            check_heuristic(explored, subgraph, sums, self._pending[subgraph.states, ESTIMATE])
+            estimates = self._pending[: len(explored), ESTIMATE]
+            check_heuristic(explored, range(len(explored)), solved.to_go, estimates)
         else:
             self._pending = np.broadcast_to(-np.inf, (len(explored), 3))
-        return subgraph, sums
+        return solved
 
     def _too_large(self, limit: str, tolerance: float) -> ConvergenceError:
-        upper = float(self._backward_pass()[1].to_go[:1].min(initial=np.inf))
+        upper = float(self._backward_pass().to_go[0])
         if self._explored.source.heuristic is None:
             advice = "With no heuristic, all that is reachable must be explored. Give one"
         elif upper == np.inf:
@@ -241,23 +281,23 @@ class Search:
             advice = f"Allow a tolerance above {tolerance:.3g}, give a tighter heuristic"
         error = ConvergenceError(
             f"The search reached {limit} with the soft distance between {self.lower:.6g} and "
-            f"{upper:.6g}. {advice}, or raise the limit."
+            f"{upper:.6g}. {advice}, or raise the limit. Or sample the sum, with paths.estimate."
         )
         error.lower, error.upper = min(self.lower, upper), upper
         return error
 
 
 def check_heuristic(
-    explored: Explored, subgraph: Subgraph, sums: PathSums, estimates: Floats
+    explored: Explored, states: Ints | range, to_go: Floats, estimates: Floats
 ) -> None:
     """More paths can only lower a cost-to-go, so an estimate above one found is proven wrong."""
-    live = np.flatnonzero(sums.to_go < np.inf)
-    excess = estimates[live] - sums.to_go[live] - 1e-9 * (1 + np.abs(sums.to_go[live]))
+    above = np.flatnonzero(estimates > to_go)
+    excess = estimates[above] - to_go[above] - 1e-9 * (1 + np.abs(to_go[above]))
     if (excess > 0).any():
-        worst = live[excess.argmax()]
+        worst = int(above[excess.argmax()])
         raise InputError(
             f"The heuristic is not admissible: it gives {estimates[worst]:.8g} at "
-            f"{explored.name(int(subgraph.states[worst]))}, whose soft cost-to-go is at most "
-            f"{sums.to_go[worst]:.8g}. It must bound the sum over all paths, which can be below "
+            f"{explored.name(int(states[worst]))}, whose soft cost-to-go is at most "
+            f"{to_go[worst]:.8g}. It must bound the sum over all paths, which can be below "
             "the best path's cost, and below 0. To convert an A* heuristic, use from_astar."
         )

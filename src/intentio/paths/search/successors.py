@@ -19,6 +19,7 @@ def from_successors(
     *,
     heuristic: Callable[..., float] | None = None,
     feature_names: Sequence[str] | None = None,
+    rank: Callable[[Any], int] | None = None,
 ) -> "Successors":
     """A graph whose states are any hashable values. Paths and messages give them back.
 
@@ -32,13 +33,14 @@ def from_successors(
         heuristic: A lower bound on one state's soft cost-to-go: `heuristic(state)`, or with
             features `heuristic(state, weights)`.
         feature_names: For a `FeatureGraph`.
+        rank: An integer for one state, which every move raises, as in `Graph`.
 
     Returns:
-        A graph for `softstar`, `exact` or `Example`.
+        A graph for `softstar`, `exact`, `estimate` or `Example`.
     """
     if not (callable(successors) and callable(is_goal)):
         raise InputError("successors and is_goal must be functions of one state.")
-    return Successors(start, successors, is_goal, heuristic, feature_names)
+    return Successors(start, successors, is_goal, heuristic, feature_names, rank)
 
 
 class Successors:
@@ -51,7 +53,9 @@ class Successors:
         is_goal: Callable[[Any], bool],
         bound: Callable[..., float] | None,
         feature_names: Sequence[str] | None,
+        rank: Callable[[Any], int] | None = None,
     ) -> None:
+        self._rank = rank
         self._successors, self._is_goal, self._bound = successors, is_goal, bound
         self._states: list[Any] = []
         self._keys: dict[Hashable, int] = {}
@@ -105,6 +109,12 @@ class Successors:
 
     def is_goal(self, keys: NDArray[np.int64]) -> NDArray[np.bool_]:
         return np.array([bool(self._is_goal(state)) for state in self.states(keys)], bool)
+
+    @property
+    def rank(self) -> Callable[[NDArray[np.int64]], list[int]] | None:
+        if (rank := self._rank) is None:
+            return None
+        return lambda keys: list(map(rank, self.states(keys)))
 
     @property
     def heuristic(self) -> Callable[..., list[float]] | None:

@@ -38,6 +38,10 @@ class Adjacency:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def follow(self, order: Ints) -> None:
+        """Say that each state comes after all that it leads to, so that no cycle is sought."""
+        self.components = Components(unsigned(order), np.arange(len(self) + 1, dtype=np.uint32))
+
     @cached_property
     def sources(self) -> Ints:
         return owners(self.offsets)

@@ -14,6 +14,16 @@ MAX_FEATURES = 2_000  # A Hessian takes a solve for each.
 MAX_CELLS = 250_000_000  # paths × features
 
 
+class Sums(NamedTuple):
+    """For each path included, or added up by share. See `PathSums.moment_terms`."""
+
+    distances: Floats
+    gradient: Floats
+    means: Floats
+    later: Floats
+    gap: float  # the most error in a distance
+
+
 class Measure(NamedTuple):
     """Sums over a set of paths for each observation. The last two are valid only if asked for."""
 
