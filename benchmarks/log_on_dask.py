@@ -14,6 +14,7 @@ import time
 from concurrent.futures import Executor
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest import mock
 
 from distributed import Client, LocalCluster
 from long_log import apart, peak_gigabytes, transfer, write
@@ -24,15 +25,13 @@ class Watching(Executor):
 
     def __init__(self, executor, strike=None, number=0):
         self.executor, self.strike, self.number = executor, strike, number
-        self.sent, self.returned, self.spans = [], [], []
+        self.sent, self.returned, self.spans, self.files = [], [], [], [0]
 
     def submit(self, *call):
         def done(future):
             self.spans.append((began, time.perf_counter()))
             if not future.cancelled() and future.exception() is None:
-                parts = []
-                size = len(pickle.dumps(future.result(), 5, buffer_callback=parts.append))
-                self.returned.append(size + sum(part.raw().nbytes for part in parts))
+                self.returned.append(len(pickle.dumps(future.result())))
 
         began, future = time.perf_counter(), self.executor.submit(*call)
         future.add_done_callback(done)
@@ -40,6 +39,10 @@ class Watching(Executor):
         if len(self.sent) == self.number:
             self.strike()
         return future
+
+    def discard(self, path):
+        self.files.append(path.stat().st_size)
+        path.unlink()
 
     @property
     def busy(self):
@@ -63,7 +66,8 @@ def on_cluster(workers, path, small, options):
         times = []
         for _ in range(options.repeats):
             began, watch = time.perf_counter(), Watching(client.get_executor())
-            effects = transfer(None, path, options.states, watch)
+            with mock.patch("intentio._support.workers._discard", watch.discard):
+                effects = transfer(None, path, options.states, watch)
             times.append((time.perf_counter() - began, watch.busy))
         if workers > 1:
             victim = min(client.run(os.getpid).values())
@@ -101,7 +105,8 @@ def main():
     print(
         f"{len(watch.sent)} tasks. Bytes sent: median {statistics.median(watch.sent):,.0f}, most "
         f"{max(watch.sent):,}. Returned: mean {statistics.mean(watch.returned):,.0f}, most "
-        f"{max(watch.returned):,}. The caller's peak: {peak_gigabytes():.2f} GB."
+        f"{max(watch.returned):,}. Summaries by way of the folder: {sum(watch.files):,} in all, "
+        f"most {max(watch.files):,}. The caller's peak: {peak_gigabytes():.2f} GB."
     )
 
 

@@ -4,6 +4,7 @@ Rows pass between tasks as files in that folder, so the caller holds none, and a
 loses only the task that it was running.
 """
 
+import mmap
 import os
 import pickle
 import shutil
@@ -11,7 +12,7 @@ import tempfile
 import weakref
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -64,16 +65,17 @@ class Workers:
         self._executor, self._process = executor, os.getpid()
 
     def map(self, work: Callable[[Item], Answer], items: Sequence[Item]) -> Generator[Answer]:
-        """In order. `work` must pickle, and reaches the workers once, by way of the folder."""
+        """In order. `work` and its answers must pickle. They go by way of the folder."""
         if not self._are_ready():
             yield from on_threads(work, items)
             return
-        with new_file(self.folder) as file:
-            pickle.dump(work, file, pickle.HIGHEST_PROTOCOL)
-        jobs = (partial(_run_stored, file.name, item) for item in items)
+        stored = _stored(work, self.folder)
+        jobs = (partial(_run_stored, stored, item) for item in items)
         with closing(answers(self._executor, jobs, repeat(1.0))) as found:
-            yield from found
-        Path(file.name).unlink()
+            for path in found:
+                yield _restored(path)
+                _discard(path)
+        _discard(stored)
 
     def _are_ready(self) -> bool:
         """A log outlives its executor, and a forked process has only a dead copy of one."""
@@ -111,8 +113,36 @@ def _writing(folder: object) -> Iterator[None]:
         ) from None
 
 
-def _run_stored(path: str, item: Any) -> Any:
-    return pickle.loads(Path(path).read_bytes())(item)
+def _run_stored(work: Path, item: Any) -> Path:
+    return _stored(_restored(work)(item), work.parent)
+
+
+def _stored(value: Any, folder: Path) -> Path:
+    """Its arrays lie apart, to be mapped and not copied. At the end is where all the parts are."""
+    buffers: list[pickle.PickleBuffer] = []
+    parts = [memoryview(pickle.dumps(value, 5, buffer_callback=buffers.append))]
+    parts += [buffer.raw() for buffer in buffers]
+    with new_file(folder) as file:
+        places = []
+        for part in parts:
+            places.append((file.seek(-file.tell() % 64, os.SEEK_CUR), len(part)))
+            file.write(part)
+        file.write(np.append(places, len(places)).astype(np.int64).data)
+    return Path(file.name)
+
+
+def _restored(path: Path) -> Any:
+    with path.open("rb") as file:
+        view = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    count = view[-8:].cast("q")[0]
+    places = np.frombuffer(view[-8 - 16 * count : -8], np.int64).reshape(count, 2).tolist()
+    first, *buffers = (view[start : start + size] for start, size in places)
+    return pickle.loads(first, buffers=buffers)
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):  # Windows keeps a file that is mapped.
+        path.unlink()
 
 
 def _remove(folder: Path, owner: int) -> None:

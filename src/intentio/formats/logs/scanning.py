@@ -20,13 +20,16 @@ from intentio.formats.logs.pieces import PART_ROWS, Piece, place_of, row_number
 from intentio.formats.logs.rows import CodedRows, chunks, taken
 from intentio.formats.tables.columns import Table, register_codes
 from intentio.formats.tables.database import IRREGULAR, Database
-from intentio.formats.tables.headers import INTEGERS, Header, with_cells
-from intentio.formats.tables.numbers import whole_number
+from intentio.formats.tables.headers import INTEGERS, Header, as_text, with_cells
+from intentio.formats.tables.numbers import plain_number, whole_number
 from intentio.formats.tables.ordering import possible_clocks
 from intentio.formats.tables.sources import changed
 from intentio.model import NONE
 
 _BLANK = -(2**63) + 1  # No integer label is so small.
+_SAME = _BLANK + 1  # episode as in the row above
+# Its threads read on while a chunk is handled. And it would work out each fallback in every row.
+_SETTINGS = "SET streaming_buffer_size = '16MB'; SET disabled_optimizers = 'common_subexpressions'"
 
 _Decoder = Callable[[NDArray[Any]], Ints]
 
@@ -48,6 +51,7 @@ class Scan:
         self.sql = sql = Expressions(sample, columns)
         self._states, self._actions = counted.states, counted.actions
         self._has_filler = counted.has_filler
+        self._has_names = sample.first(f"{whole_number(sql.episode)} IS NULL") is not None
         # Later rows could show that a mark is a decimal one, or that a blank column has numbers.
         for heading, row in sql.flawed.items():
             require({",", "."}.isdisjoint(sample.cell(row, sample.column(heading)) or ""))
@@ -69,6 +73,7 @@ class Scan:
 
     def rows(self, database: Database, pieces: Sequence[Piece]) -> Iterator[CodedRows]:
         enums: dict[str, Ints] = {}
+        database.execute(_SETTINGS)
         for piece in pieces:
             header = self.header.only(*piece)
             part = header.parts[0]
@@ -82,12 +87,15 @@ class Scan:
             if self._has_filler:
                 cells["filler"], values = header.filler()
             wanted = ", ".join(f"{cell} AS {name}" for name, cell in cells.items())
-            first = row_number(piece)
+            first, latest = row_number(piece), _BLANK
             try:
                 source = with_cells(header.select(0), signals)
                 part.execute(database, f"SELECT {wanted} FROM ({source})", values)
                 for rows in chunks(database, part.name):
                     rows["row"] = np.arange(first, first := first + len(rows["episode"]))
+                    if self._has_names:
+                        rows["episode"] = _filled_in(rows["episode"], latest)
+                        latest = rows["episode"][-1]
                     yield self._checked(rows, decoders)
             except IRREGULAR:
                 raise UnfitError from None
@@ -125,35 +133,61 @@ class Scan:
             elif names:
                 if labels.kind not in enums:
                     enums[labels.kind] = _enum(database, vocabulary)
-                # Most cells are already as they would be after trimming.
-                forms = filter(None, [_stored(header, names, "VARCHAR"), text])
-                codes = (f"enum_code(try_cast({x} AS {labels.kind}s))::INTEGER" for x in forms)
-                cells[role] = f"coalesce({', '.join(codes)}, -1)"
+                code = f"enum_code(try_cast({{}} AS {labels.kind}s))::INTEGER".format
+                cells[role] = f"coalesce({_untrimmed_first(header, names, code, code(text))}, -1)"
                 decoders[role] = enums[labels.kind].take
         return cells, decoders
 
     def _order(self, header: Header) -> dict[str, str]:
         columns, sql = self.columns, self.sql
         # An episode is its own number, or else 63 bits of a hash of its name.
-        episode = _stored(header, columns.episode, *INTEGERS) or (
-            f"coalesce({whole_number(sql.episode)}, (md5_number_lower({sql.episode}) >> 1)::BIGINT)"
+        named = f"(md5_number_lower({sql.episode}) >> 1)::BIGINT"
+        episode = _stored(header, columns.episode, *INTEGERS) or _untrimmed_first(
+            header, columns.episode, whole_number, f"coalesce({whole_number(sql.episode)}, {named})"
         )
-        cells = {"episode": f"coalesce(({episode})::BIGINT, {_BLANK})"}
-        if columns.step:
-            step = _stored(header, [columns.step], *INTEGERS)
-            cells["step"] = f"{step}::BIGINT" if step else str(sql.step)
+        episode = f"coalesce(({episode})::BIGINT, {_BLANK})"
+        if self._has_names:  # The hash costs more than all the rest of a row.
+            stored = (header.stored(0, name)[0] for name in columns.episode)
+            same = " AND ".join(f"{column} = lag({column}) OVER ()" for column in stored)
+            episode = f"CASE WHEN {same} THEN {_SAME} ELSE {episode} END"
+        cells = {"episode": episode}
+        if columns.step and (step := _stored(header, [columns.step], *INTEGERS)):
+            cells["step"] = f"{step}::BIGINT"
+        elif columns.step and sql.step == whole_number(header.column(columns.step)):
+            cells["step"] = _untrimmed_first(header, [columns.step], whole_number, sql.step)
+        elif sql.step:
+            cells["step"] = sql.step
         return cells | {name: f"({time})::DOUBLE" for name, time in self.clocks.items()}
 
     def _signal(self, header: Header, name: str) -> tuple[str, str, str]:
         if column := _stored(header, [name], "DOUBLE", *INTEGERS):
             return column, header.stored(0, name)[1], f"coalesce({column}::DOUBLE, 'nan')"
-        return header.column(name), "VARCHAR", self.sql.signals[name]
+        number, column = self.sql.signals[name], _stored(header, [name], "VARCHAR")
+        if column and number == plain_number(header.column(name)):
+            quick = "CASE WHEN NOT contains({0}, '_') THEN try_cast({0} AS DOUBLE) END".format
+            return column, "VARCHAR", _untrimmed_first(header, [name], quick, number)
+        return header.column(name), "VARCHAR", number
 
 
 def _stored(header: Header, names: Sequence[str], *kinds: str) -> str | None:
     """One column of such a type, which needs no detour through text."""
     column, kind = header.stored(0, names[0]) if len(names) == 1 else (None, None)
     return column if kind in kinds else None
+
+
+def _untrimmed_first(
+    header: Header, names: Sequence[str], quick: Callable[[str], str], thorough: str
+) -> str:
+    """SQL for `thorough`, which cleans only the cells that `quick` cannot read as they stand."""
+    if (column := _stored(header, names, "VARCHAR")) is None:
+        return thorough
+    cleaned = thorough.replace(header.column(names[0]), f"({as_text(column, 'VARCHAR')})")
+    return f"coalesce({quick(column)}, {cleaned})"
+
+
+def _filled_in(episode: Ints, above: int) -> Ints:
+    named = np.flatnonzero(episode != _SAME)
+    return np.append(above, episode[named]).repeat(np.diff(named, prepend=0, append=len(episode)))
 
 
 def _up_to(highest: int, codes: Ints) -> Ints:
