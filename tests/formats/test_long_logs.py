@@ -249,6 +249,7 @@ def test_tasks_give_what_the_log_in_memory_does_and_carry_no_rows(shuffled, tmp_
         short.setattr(logs, "LONG_LOG", 10**6)
         expected, rows = whole_job(frame), it.read_demonstrations(frame).to_frame()
     monkeypatch.setattr(blocks, "BLOCK_ROWS", 1000)
+    monkeypatch.setattr("intentio.analysis.effects.locating._FEW_STEPS", 0)
     forbid(monkeypatch, "sort_log")
     with ThreadPoolExecutor(2) as pool:
         np.testing.assert_allclose(whole_job(path, sent := Counting(pool)), expected, 1e-5, 1e-7)

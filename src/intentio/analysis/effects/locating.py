@@ -1,5 +1,7 @@
 """Finding each logged step among a world's pairs or moves."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,8 @@ import pandas as pd
 from intentio._support.arrays import Ints, owners
 from intentio._support.hashed_sums import HashedSums
 from intentio.model import NONE, Block, Episodes, Problem
+
+_FEW_STEPS = 200_000  # that are not worth compiling a search for
 
 
 class Located(NamedTuple):
@@ -33,7 +37,11 @@ class Locator:
         after = logged[matrix.indices] if by_move else state
         known = np.flatnonzero((state >= 0) & (action >= 0) & (after >= 0))
         keys = self._keys(state[known], action[known], after[known])
-        self._moves = HashedSums(keys, known[:, None].astype(np.float64), len(keys))
+        self._find: Callable[[Ints], Ints]
+        if log.log.steps > _FEW_STEPS:
+            self._find = HashedSums(keys, known[:, None].astype(np.float64), len(keys)).find
+        else:
+            self._find = partial(_looked_up, pd.Index(keys), np.append(known, -1))
 
     def __call__(self, block: Block) -> Located:
         move = self.moves(block)
@@ -48,7 +56,7 @@ class Locator:
         if self._first_visits:
             visit = owners(block.offsets) * np.int64(2**31 - 1) + block.state
             keys[pd.Index(visit).duplicated()] = -1
-        return self._moves.find(keys)
+        return self._find(keys)
 
     def starts(self, block: Block) -> Ints:
         """The world's state where each episode begins, or -1."""
@@ -62,6 +70,10 @@ class Locator:
             keys *= len(self._states)
             keys += after
         return keys
+
+
+def _looked_up(index: "pd.Index[int]", moves: Ints, keys: Ints) -> Ints:
+    return moves[index.get_indexer(pd.Index(keys))]
 
 
 def _inverse(positions: Ints, count: int) -> Ints:
