@@ -68,6 +68,16 @@ def skeletons(drawings, edges, bend):
     return (skeleton for skeleton in found if len(skeleton) in edges)
 
 
+def cut_into(edges, drawings):
+    """The drawings that some fineness of cut gives so many edges."""
+    for drawing in drawings:
+        for bend in np.geomspace(0.01, 0.15, 40):
+            if len(skeleton := handwriting.skeleton(drawing.picture, bend=bend)) == edges:
+                yield skeleton
+            if len(skeleton) <= edges:
+                break
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="has Omniglot's two zips")
@@ -100,7 +110,7 @@ def main():
             for x in islice(skeletons(drawings, range(10, 15), 0.15), options.cases)
         ),
     )
-    for skeleton in islice(skeletons(drawings, range(25, 26), 0.04), 5):
+    for skeleton in islice(cut_into(25, drawings), 5):
         began = time.perf_counter()
         found = paths.estimate(PenGraph(skeleton), weights=weights)
         print(f"25 edges: {found} in {time.perf_counter() - began:.1f} s", flush=True)

@@ -177,3 +177,15 @@ def test_times_that_run_backwards_within_an_episode_draw_a_warning(save):
         it.read_demonstrations(backwards)
     assert next(iter(it.read_demonstrations(backwards, step="at")))[0] == ("a", "b")
     it.read_demonstrations(save(f"{header}1,{late},a,go\n2,{early},c,go\n1,{late},b,go\n"))
+
+
+def test_each_of_many_columns_is_read_as_it_would_be_alone(save):
+    kinds = [["1.5", "2"], ["1,5", " 2"], ["true", "1e+02"], ["left", "3_1"]]
+    wide = {f"x{n}": kinds[n % 4] for n in range(160)}
+    rows = pd.DataFrame({"episode": 1, "state": ["a", "b"], "action": "go", **wide})
+    for options in ({}, {"memory": 1}):
+        path = save(rows.assign(x159=["left", "3"]).to_csv(index=False))
+        with pytest.warns(it.IntentioWarning, match="'x159' has 'left'"):
+            found = it.read_demonstrations(path, **options).to_frame().filter(like="x")
+        assert list(found) == [f"x{n}" for n in range(160) if n % 4 < 3]
+        assert found.to_numpy().tolist() == [[1.5, 1.5, 1] * 40, [2, 2, 100] * 40]

@@ -154,6 +154,20 @@ def test_too_many_weights_for_a_hessian_give_the_same_fit(discount, horizon, mon
         it.fit_reward(log, mdp, None)
 
 
+@pytest.mark.parametrize(("discount", "horizon"), [(0.9, None), (1.0, None), (1.0, 6)])
+def test_the_ways_for_many_weights_give_the_same_fit_and_errors(discount, horizon, monkeypatch):
+    _, mdp, _, log = case(2, discount, horizon, terminals=2)
+    options = {"horizon": horizon, "l2": 0.5, "standard_errors": "clustered"}
+    direct = it.fit_reward(log, mdp, None, **options)
+    monkeypatch.setattr("intentio.fitting.newton._MANY_WEIGHTS", 4)
+    monkeypatch.setattr("intentio.planning.linear.chain._MANY_COLUMNS", 4)
+    for module in ("objective", "soft_expert"):
+        monkeypatch.setattr(f"intentio.rewards.likelihood.{module}.FEW_CELLS", 24)
+    found = it.fit_reward(log, mdp, None, **options)
+    np.testing.assert_allclose(found.weights, direct.weights, atol=1e-6)
+    np.testing.assert_allclose(found.standard_errors, direct.standard_errors, rtol=1e-3)
+
+
 def test_a_log_is_counted_a_block_at_a_time():
     _, mdp, features, log = case(7, 0.9, 6)
     (whole,) = log._blocks
