@@ -98,4 +98,6 @@ def test_a_scheduler_reads_the_log(cluster, monkeypatch):
     with get_task_stream(cluster.client) as stream:
         assert run(f"transfer log.csv --terminal 3 --out out --scheduler {address}").stdout == alone
     assert len(stream.data) > 3
-    assert "No Dask scheduler" in run("transfer log.csv --scheduler nonsense://", 2).stderr
+    assert (
+        "No Dask scheduler" in run("transfer log.csv --out out --scheduler nonsense://", 2).stderr
+    )

@@ -283,7 +283,8 @@ def test_an_episode_that_returns_in_a_later_file_is_one(names, tmp_path, monkeyp
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-def test_an_encoder_makes_the_same_log_in_tasks(kind, tmp_path):
+def test_an_encoder_makes_the_same_log_in_tasks(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(logs, "MAX_ROWS", 0)
     rows = ward(300).sample(frac=1, random_state=0).reset_index(drop=True)
     rows.loc[rows["stay"] == rows["stay"][7], "died"] = 9  # Only one bucket will see this.
     names = {"episode": "stay", "step": "hour", "action": "drug", "outcome": "died", "censored": 9}
@@ -302,6 +303,21 @@ def test_an_encoder_makes_the_same_log_in_tasks(kind, tmp_path):
         first = 2 + (kind == "csv")
         with pytest.raises(it.InputError, match=rf"twice: in row {first} of .*part0.* and .*part2"):
             read(split(rows, tmp_path, 3, kind))
+
+
+@pytest.mark.parametrize("doubt", ["the length of a step", "the decimal mark"])
+def test_what_only_the_whole_table_settles_is_not_left_to_a_part(doubt, tmp_path):
+    episode, step = np.divmod(np.arange(1600), 400)
+    rows = pd.DataFrame({"episode": episode, "step": step, "x": step % 7, "action": step % 2})
+    if doubt == "the decimal mark":
+        rows["cost"], options = np.where(episode, "1,250", "0,5"), {"signals": "cost"}
+    else:
+        rows["step"], options = step * np.where(episode, 1, 2), {"gaps": "carry"}
+    path = write(rows, tmp_path / "log.csv")
+    held = it.read_demonstrations(path, state=it.Bins({"x": 2}), **options)
+    with ThreadPoolExecutor(2) as pool:
+        log = it.read_demonstrations(path, state=held.encoder, executor=pool, **options)
+    pd.testing.assert_frame_equal(log.to_frame(), held.to_frame())
 
 
 def test_the_rows_on_disk_go_with_the_log(tmp_path, monkeypatch):

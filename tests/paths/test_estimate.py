@@ -84,6 +84,23 @@ def test_a_sum_with_no_value_is_refused(successors, error, told):
         )
 
 
+def test_a_dear_start_is_followed_to_the_many_paths_behind_it():
+    def onwards(step):
+        return [(step + 1, 0.1)] * 2 if step else [(101, 1), (1, 40)]
+
+    found = paths.estimate(paths.from_successors(0, onwards, lambda step: step == 101))
+    assert found.distance == pytest.approx(-np.logaddexp(-1, 100 * np.log(2) - 50))
+
+
+def test_a_fit_whose_samples_miss_its_own_paths_is_refused():
+    rng = np.random.default_rng(0)
+    graph = layered(rng, 12, 60, features=2)
+    drawn = paths.exact(graph, weights=[6.0, -6.0]).sample(10)
+    examples = [paths.Example(graph, path) for path in drawn]
+    with pytest.raises(it.ConvergenceError, match="Raise the width"):
+        paths.fit_examples(examples, l2=10, max_states=5, width=1)
+
+
 def test_a_start_that_is_a_goal_has_one_path():
     found = paths.estimate(paths.from_successors("here", lambda _: [], lambda _: True))
     assert (found.distance, found.sample(2)) == (0, [["here"]] * 2)

@@ -68,7 +68,7 @@ class Counting(ThreadPoolExecutor):
 def test_small_graphs_share_a_task_and_a_large_one_is_split_by_feature(monkeypatch):
     def tasks_for_a_hessian():
         with Counting(2) as executor:
-            objective = learning._Examples(1e-4, 1000, executor, ladders(), "example")
+            objective = learning._Examples(1e-4, 1000, None, executor, ladders(), "example")
             objective.refine(weights)
             executor.submitted = 0
             return objective.loss(weights, curvature=True), executor.submitted

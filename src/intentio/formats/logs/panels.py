@@ -52,7 +52,8 @@ class Rows:
         if (count := table.one("SELECT count(*) FROM cells")[0]) > MAX_ROWS:
             raise InputError(
                 f"{table.name} has {count:,} rows, and states are made from at most {MAX_ROWS:,}. "
-                "Fit an encoder on a part, and pass it as the state, with an executor."
+                "Fit an encoder on a part, and pass it as the state, with an executor. To fill or "
+                "cut gaps, give the interval too."
             )
         if episode:
             self.key = table.label(episode)

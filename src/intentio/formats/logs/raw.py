@@ -68,8 +68,9 @@ class RawColumns:
 
     @property
     def is_fitted(self) -> bool:
-        """Whether no cut depends on the rows, so that any episodes can be encoded by themselves."""
-        if not isinstance(self.state, Encoder):
+        """Whether no cut or length of step depends on the rows, so any episodes can go apart."""
+        infers_step = self.clock.interval is None and self.clock.gaps in ("carry", "cut")
+        if infers_step or not isinstance(self.state, Encoder):
             return False
         own = schemes_of(self.state)[1]
         is_own = columns_of(self.action) == [*own.numbers, *own.texts]

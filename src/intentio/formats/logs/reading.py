@@ -42,6 +42,7 @@ from intentio.model import (
 from intentio.states import Bins, LearnedStates, Memory
 from intentio.states.memory import as_memory
 from intentio.states.scheme import as_requests, columns_of
+from intentio.states.timing import MAX_ROWS
 
 Made: TypeAlias = str | Bins | Sequence[str | Bins | LearnedStates]
 
@@ -135,7 +136,9 @@ def read_demonstrations(
         if executor and asked.is_fitted:
             rows = sum(sized_pieces(database, header).values())
             if rows > LONG_LOG and header.parts[0].path:
-                return read_encoded(database, header, asked, rows, executor)
+                # A part may lack the cell that settles how dates or numbers are written.
+                with suppress(*[InputError] * (rows <= MAX_ROWS)):
+                    return read_encoded(database, header, asked, rows, executor)
         if not asked.is_plain:
             return read_raw(Table(database, header), asked)
         return _read_plain(database, header, asked, executor)

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from intentio._support.arrays import Floats, Ints, Table
 from intentio._support.tasks import answers, check_executor
-from intentio.errors import DivergenceError, InputError, IntentioError
+from intentio.errors import ConvergenceError, DivergenceError, InputError, IntentioError
 from intentio.fitting import Adagrad, Callback, Checkpoint, Descent, Errors, Location, Settings
 from intentio.model import as_count
 from intentio.paths.costs.choice_set import ChoiceSet
@@ -90,7 +90,7 @@ def fit_examples(
 
     Raises:
         InputError: A path is not in its graph, or some features are collinear or separate the data.
-        ConvergenceError: A graph needs more than `max_states`, and there is no `width`.
+        ConvergenceError: A graph needs more than `max_states`, and `width` is absent or too small.
     """
     check_executor(executor)
     settings = Settings(initial, l2, standard_errors, clusters, Checkpoint.of(checkpoint), callback)
@@ -100,6 +100,11 @@ def fit_examples(
     objective = build(examples, "example")
     tests = None if held_out is None else build(held_out, "held-out example", objective.names)
     fitted = fit_costs(objective, descent, settings)
+    if width and (least := objective.loss(fitted.weights).each.min()) < -1:
+        raise ConvergenceError(
+            f"At width={width:,} the samples miss most of the weight: an observed path outweighs "
+            f"its whole sample by {-least:.3g} nats. Raise the width, or give a better heuristic."
+        )
     if tests is None:
         return fitted
     tests.refine(fitted.weights)

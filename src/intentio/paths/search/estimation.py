@@ -65,7 +65,7 @@ def estimate(
     check_arrived(draws, source)
     distances = np.array([one.distance for one in draws])
     distance = soft_minimum(distances) + float(np.log(len(draws)))
-    error = 1e-10 + 1e-13 * abs(distance) + (_error(distances) if draws[1:] else 0.0)
+    error = 1e-9 + 1e-13 * abs(distance) + (_error(distances) if draws[1:] else 0.0)
     return PathEstimate(distance, error, [one for one in draws if one.waves], source)
 
 

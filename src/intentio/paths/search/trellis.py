@@ -23,7 +23,9 @@ from intentio.paths.sums.path_sums import PathSums, soft_distances, soft_minimum
 
 MAX_STEPS = 10_000
 
-_SPENT = 21.0  # nats below what has arrived, where weight is drawn for even in a narrow wave
+# While every wave fits, weight is drawn for only after so many steps, and so many nats behind what
+# has arrived. A dear start may lead to very many paths.
+_PATIENCE, _SPENT = 256, 25.0
 _FIRST_CHECK = 128  # steps, after which a diverging loop is looked for
 _CHECKED_WAVES = 32
 
@@ -55,14 +57,14 @@ class _Wave(NamedTuple):
 class Draw(NamedTuple):
     distance: float
     waves: list[_Wave]  # of only the nodes that lead to a goal
-    is_exact: bool
+    is_exact: bool  # No wave was wider than allowed.
 
 
 def draw(source: Source, width: int, max_steps: int, rng: np.random.Generator) -> Draw:
     keys, none = np.array([source.start], np.int64), np.zeros(0, np.int32)
     waves = [_Wave(keys, source.is_goal(keys), np.ones(1), none, none, np.zeros(0), None)]
     spent, distance = np.zeros(1), 0.0 if waves[0].goal[0] else np.inf
-    is_exact, margin, check = True, _SPENT, _FIRST_CHECK
+    is_exact, check = True, _FIRST_CHECK
     while len(live := np.flatnonzero(~waves[-1].goal).astype(np.int32)):
         if len(waves) in (check, max_steps + 1):
             _refuse_divergence(source, waves[-_CHECKED_WAVES:])
@@ -76,13 +78,13 @@ def draw(source: Source, width: int, max_steps: int, rng: np.random.Generator) -
         goal = source.is_goal(keys) if len(keys) else np.zeros(0, bool)
         distance = soft_minimum(np.append(spent[goal], distance))
         promise = spent[~goal] + _guesses(source, keys[~goal])
-        if np.count_nonzero(promise < np.inf) > width:
-            margin = min(margin, np.log(10 * width))  # More care would be lost in the noise.
+        is_exact &= bool(np.count_nonzero(promise < np.inf) <= width)
+        # Once a wave has been thinned, more care would be lost in the noise.
+        margin = (_SPENT if len(waves) > _PATIENCE else np.inf) if is_exact else np.log(10 * width)
         chances = np.ones(len(keys))
         chances[~goal] = _chances(promise, width, distance + margin)
         kept = np.ones(len(keys), bool)
         if len(drawn := np.flatnonzero(chances < 1)):
-            is_exact &= not (promise < np.inf)[chances[~goal] < 1].any()
             kept[drawn] = np.diff(np.floor(chances[drawn].cumsum() + rng.random()), prepend=0) > 0
         wave = _Wave(keys, goal, chances, parents, children, moves.costs, moves.features)
         waves.append(wave.only(kept))
