@@ -162,9 +162,10 @@ def test_likelihood_gradient(run):
 
 @posix_only
 @pytest.mark.usefixtures("inline")
-def test_long_log(run):
-    printed = run("--rows", 20_000, "--states", 10, "--repeats", 1, "--format", "parquet")
-    assert re.findall(r"^parquet +(\w+)", printed, re.M) == ["centroid", "transfer", "transfer"]
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_long_log(run, kind):
+    printed = run("--rows", 20_000, "--states", 10, "--repeats", 1, "--format", kind)
+    assert re.findall(rf"^{kind} +(\w+)", printed, re.M) == ["centroid", "transfer", "transfer"]
     assert "The answers agree." in printed
 
 

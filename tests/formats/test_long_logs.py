@@ -337,11 +337,19 @@ def test_the_rows_on_disk_go_with_the_log(tmp_path, monkeypatch):
 
 def test_a_cluster_does_as_one_machine_does_even_if_a_worker_dies(cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "FEWEST_ROWS", 50)
-    files = split(draw(100).to_frame().sample(frac=1, random_state=1), tmp_path, 6)
-    log = it.read_demonstrations(files, executor=cluster.executor())
-    with cluster.killing_a_worker(at_task=4):
-        episodes = list(log)
-    assert episodes == list(it.read_demonstrations(files))
+    held = draw(100)
+    files = split(held.to_frame().sample(frac=1, random_state=1), tmp_path, 6)
+    serial = it.read_demonstrations(files)
+    spread = it.read_demonstrations(files, executor=cluster.executor())
+    with cluster.killing_a_worker(at_task=3):  # during the count
+        survived = it.read_demonstrations(files, executor=cluster.executor())
+    for log in (serial, spread, survived):
+        assert log.steps == held.steps
+        np.testing.assert_array_equal(centroid(log), centroid(held))
+    assert sorted(survived) == sorted(held)
+    with cluster.killing_a_worker(at_task=4):  # while the episodes are put in order
+        episodes = list(spread)
+    assert episodes == list(serial)
 
     (tmp_path / "part4.csv").write_text("episode,step,state,action\n1,99,0,0\n1,100,,0\n")
     with pytest.raises(it.InputError, match=r"'state' is empty in row 3 of .*part4\.csv"):

@@ -33,7 +33,7 @@ class _Kernel(CPUDispatcher):  # type: ignore[misc]
         return answer
 
     def compile(self, signature: Any) -> Any:
-        """Numba makes so many objects that a fifth of its time would go on collecting them."""
+        """Numba makes so many objects that collecting them would slow it."""
         collects = gc.isenabled()
         gc.disable()
         try:
@@ -51,7 +51,7 @@ def kernel(function: Function) -> Function:
 def loop(function: Function) -> Function:
     """A kernel that makes no array and calls only such kernels.
 
-    With no references to count, it compiles in about half the time.
+    With no references to count, it compiles sooner.
     """
     return _compiled(function, _nrt=False)
 

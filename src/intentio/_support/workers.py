@@ -30,7 +30,7 @@ Answer = TypeVar("Answer")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-_MOST_THREADS = 8  # Each holds about 150 MB.
+_MOST_THREADS = 8  # Each holds its own rows, so memory grows with them.
 _TASK_ROWS = 2**23
 _FEWEST_TASKS, _MOST_TASKS = 16, 256  # Each sends back a summary as large as the world.
 

@@ -25,7 +25,6 @@ from intentio.model.episodes import (
     described,
     log_of_blocks,
     log_of_counts,
-    log_of_episodes,
 )
 from intentio.model.estimation import Evidence, estimate_mdp, never_entering
 from intentio.model.labels import Label, Labels, OneOrMore, as_labels, find_heading, heading_key
@@ -102,7 +101,6 @@ __all__ = [
     "layout_of",
     "log_of_blocks",
     "log_of_counts",
-    "log_of_episodes",
     "make_mdp",
     "make_policy",
     "never_entering",

@@ -33,11 +33,9 @@ class Block:
     )
     first: int = 0  # in a pass, how many episodes came before
 
-    def take(self, rows: Ints | Mask | slice, offsets: Ints, first: int = 0) -> "Block":
+    def take(self, rows: Ints | Mask | slice, offsets: Ints) -> "Block":
         others = None if self.others is None else self.others[rows]
-        return Block(
-            offsets, self.state[rows], self.action[rows], self.signals[rows], others, first
-        )
+        return Block(offsets, self.state[rows], self.action[rows], self.signals[rows], others)
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":

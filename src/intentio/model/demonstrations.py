@@ -95,11 +95,16 @@ class Demonstrations:
 
     @classmethod
     def _from_blocks(
-        cls, blocks: Iterable[Block], states: Labels, actions: Labels, signals: Iterable[str]
+        cls,
+        blocks: Iterable[Block],
+        states: Labels,
+        actions: Labels,
+        signals: Iterable[str],
+        tallied: Tally | None = None,
     ) -> "Demonstrations":
         log = cls.__new__(cls)
         log._states, log._actions = states, actions
-        log._episodes = ReadLog(Blocks.of(blocks), tuple(signals))
+        log._episodes = ReadLog(Blocks.of(blocks), tuple(signals), tallied)
         return log
 
     @cached_property

@@ -34,12 +34,6 @@ def log_of_counts(
     return log
 
 
-def log_of_episodes(episodes: ReadLog, states: Labels, actions: Labels) -> Demonstrations:
-    log = Demonstrations.__new__(Demonstrations)
-    log._episodes, log._states, log._actions = episodes, states, actions
-    return log
-
-
 def described(log: Demonstrations, about: Description) -> Demonstrations:
     """For a log that is still being made."""
     log._about = about

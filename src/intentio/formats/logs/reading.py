@@ -36,8 +36,8 @@ from intentio.model import (
     ReadLog,
     check_signal_name,
     described,
+    log_of_blocks,
     log_of_counts,
-    log_of_episodes,
 )
 from intentio.states import Bins, LearnedStates, Memory
 from intentio.states.memory import as_memory
@@ -168,7 +168,8 @@ def _read_plain(
         later = partial(_read_again, header, columns, counted, executor)
         return described(log_of_counts(counted.pairs, states, actions, later), about)
     found, others = _episodes(database, header, columns, counted, None)
-    return described(log_of_episodes(found, states, actions), replace(about, others=others))
+    log = log_of_blocks(found.blocks, states, actions, found.signals, found.tally)
+    return described(log, replace(about, others=others))
 
 
 def _read_again(

@@ -240,7 +240,7 @@ def _spread(
 
 
 def _moves(problem: Problem, choice: Ints) -> Matrix:
-    """As `problem.moves`, which takes 3 times as long, for one chosen pair per state."""
+    """As `problem.moves` for one chosen pair per state, which needs only a choice of rows."""
     rows = problem.matrix[choice[problem.live]]
     indptr = rows.indptr
     if len(problem.live) < len(choice):
