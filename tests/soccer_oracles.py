@@ -32,6 +32,35 @@ def bearing(a, b):
     return None if a == b else round(math.degrees(math.atan2(b[1] - a[1], b[0] - a[0])) / 45) * 45
 
 
+def outward(here, across):
+    return abs(across) if math.isclose(here[1], 34) else across * (1 if here[1] > 34 else -1)
+
+
+def compass(name, here, along, across):
+    degrees = math.degrees(math.atan2(outward(here, across), along)) % 360
+    heights = curve("", degrees, range(0, 361, 45))
+    return {f"{name} {int(knot) % 360}": height for knot, height in heights.items()}
+
+
+def sector(name, here, degrees):
+    if degrees is None:
+        return {f"{name} in place": 1}
+    return compass(name, here, math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
+
+
+def crossed(*families):
+    return {
+        " ".join(names): math.prod(
+            family[name] for family, name in zip(families, names, strict=True)
+        )
+        for names in product(*families)
+    }
+
+
+def range_name(length):
+    return "short" if length < 15.5 else "medium" if length < 30.5 else "long"
+
+
 class Naive:
     """A state is (the last kind, the cell before, the cell), or (None, None, cell) at first."""
 
@@ -64,7 +93,7 @@ class Naive:
             on = curve("first at x", here[0], THIRDS)
         else:
             length, came = math.dist(before, here), bearing(before, here)
-            reach = "short" if length < 15.5 else "medium" if length < 30.5 else "long"
+            reach = range_name(length)
             on[f"after {last}"] = on[f"after {reach} ball"] = 1
             on["after forward ball"] = forward = 0 if came is None else math.cos(math.radians(came))
             for prefix in ["pass:", "end: after pass,"][: (last == "pass") * (1 + (kind == "end"))]:
@@ -100,16 +129,40 @@ class Naive:
                 ways |= {"forward wide": ahead * wide, "forward outward": ahead * outward}
             along = curve("x", here[0], ALONG if kind == "pass" else THIRDS)
             cost += sum(self.price(f"{kind}: {way} from ", along) * ways[way] for way in ways)
-        return cost
+        return cost + (self.passing(here, to) if kind == "pass" else 0)
+
+    def passing(self, here, to):
+        width, across = abs(here[1] - 34), to[1] - here[1]
+        bands = (0, 10, 20, 30, 40, 52, 65, 75, 85, 95, 105)
+        values = crossed(curve("x", here[0], bands), curve("to", to[0], bands))
+        landing = curve("to", width + outward(here, across), range(-32, 33, 8))
+        values |= crossed(curve("width", width, range(0, 33, 8)), landing)
+        if here != to:
+            values |= crossed(
+                curve("x", here[0], THIRDS),
+                curve("width", width, (0, 17, 34)),
+                compass("bearing", here, to[0] - here[0], across),
+                curve("length", math.dist(here, to), (5, 20, 45)),
+            )
+        return self.price("pass: from ", values)
 
     def cost(self, state, kind, to=None):
         last, before, here = state
         if to is None:
             return self.choice(state, kind)
         cost = self.choice(state, kind) + self.flight(kind, here, to)
-        if last is not None and before != here != to:
-            turn = abs((bearing(here, to) - bearing(before, here) + 180) % 360 - 180)
-            cost += self.price(f"{kind}: ", {f"turn {turn}": 1})
+        came, going, turn = last and bearing(before, here), bearing(here, to), "no turn"
+        if came is not None and going is not None:
+            turn = f"turn {abs((going - came + 180) % 360 - 180)}"
+            cost += self.price(f"{kind}: ", {turn: 1})
+        if kind == "pass":
+            receipt = "a dribble" if last == "dribble" else "anything else"
+            if last == "pass":
+                receipt = f"a {range_name(math.dist(before, here))} pass"
+            width = curve("width", abs(here[1] - 34), (0, 34))
+            values = crossed(sector("came", here, came), sector("goes", here, going), width)
+            values[f"after {receipt}, {range_name(math.dist(here, to))} {turn}"] = 1
+            cost += self.price("pass: ", values)
         return cost
 
     def chance(self, state, kind, to=None):

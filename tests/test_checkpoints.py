@@ -210,19 +210,48 @@ def check_same_but_for_time(found, whole):
     assert found.to_dict() == whole.to_dict()
 
 
-def test_a_handwriting_fit_resumes_with_its_history(file):
+def letters(**options):
     own = [handwriting.Drawing(f"L{n}", n, drawn(LETTERS["L"]), LETTERS["L"]) for n in range(3)]
-    check_same_but_for_time(*resumed(partial(handwriting.fit, own, l2=1), file, 3)[::-1])
+    return handwriting.fit(own, l2=1, **options)
 
 
-def test_a_soccer_fit_resumes_in_its_second_stage(file, monkeypatch):
-    monkeypatch.setattr(fitting, "_SIMULATED", 100)
+def passes(**options):
     plays = [soccer.Possession((20, 30), (("pass", 80, 30),) * n) for n in (1, 2, 3) * 4]
-    fit = partial(soccer.fit, [soccer.Match("a", plays)], held_out=0, pitch=soccer.Pitch(2, 1))
-    whole, found = resumed(partial(fit, l2=30), file, 10)
-    assert len(whole.history) > 4
+    match = soccer.Match("a", plays)
+    return soccer.fit([match], held_out=0, pitch=soccer.Pitch(2, 1), l2=30, **options)
+
+
+def test_a_handwriting_fit_resumes_with_its_history(file):
+    check_same_but_for_time(*resumed(letters, file, 3)[::-1])
+
+
+def test_a_soccer_fit_resumes_with_its_history(file, monkeypatch):
+    monkeypatch.setattr(fitting, "_SIMULATED", 100)
+    whole, found = resumed(passes, file, 3)
     check_same_but_for_time(found, whole)
     assert found.model.weights == whole.model.weights
+
+
+@pytest.mark.parametrize(("name", "fit"), [("handwriting", letters), ("soccer", passes)])
+def test_the_first_release_s_checkpoint_gives_the_start(file, name, fit, monkeypatch):
+    monkeypatch.setattr(fitting, "_SIMULATED", 100)
+    shutil.copy(Path(__file__).with_name(f"checkpoint_version_1_{name}.npz"), file)
+    before = dict(np.load(file))
+    with steps() as every:
+        whole = fit()
+    with steps() as later:
+        found = fit(checkpoint=file)
+    assert found.train_log_loss == pytest.approx(whole.train_log_loss, abs=0.01)
+    assert later[0] != every[0]
+    assert fit(checkpoint=file).train_log_loss == found.train_log_loss
+    after = np.load(file)
+    assert all(np.array_equal(after[key], before[key]) for key in before.keys() - {"header"})
+
+
+def test_a_domain_refuses_the_checkpoint_of_another_fit(file):
+    roads(checkpoint=file)
+    with pytest.raises(it.InputError, match="other features"):
+        letters(checkpoint=file)
 
 
 def test_a_command_resumes_after_ctrl_c(save, tmp_path, monkeypatch):

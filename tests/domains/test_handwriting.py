@@ -42,13 +42,50 @@ def test_recorded_strokes_come_back_from_the_skeleton(letter, edges):
         ([[(25, 15), (25, 85)]], "no stroke follows"),
         ([[(25, 15), (90, 15)]], "has no edge"),
         ([[(25, 15), (1e9, 15)]], "has no edge"),
-        ([[(25, 50), (25, 85), (80, 85)]], "far from any node"),
+        ([[(25, 50), (25, 85), (80, 85)]], "no stroke follows"),
     ],
 )
 def test_strokes_that_do_not_fit_say_why(strokes, reason):
     graph = PenGraph(handwriting.skeleton(drawn(LETTERS["L"])))
     with pytest.raises(InputError, match=reason):
         graph.path(np.array(strokes, float))
+
+
+@pytest.mark.parametrize(
+    "strokes",
+    [
+        [[(25, 15), (25, 55)], [(25, 55), (25, 85), (80, 85)]],  # with a lift inside an edge
+        [[(25, 55), (25, 43)], [(25, 15), (25, 85), (80, 85)]],  # after a false start
+        [[(25, 15), (25, 85), (80, 85)], [(25, 40), (25, 60)]],  # and touched up
+        [[(25, 15), (25, 70), (25, 30), (25, 85), (80, 85)]],
+    ],
+)
+def test_a_hesitant_hand_draws_the_plain_letter(strokes):
+    graph = PenGraph(handwriting.skeleton(drawn(LETTERS["L"])))
+    path = graph.path([np.array(stroke, float) for stroke in strokes])
+    assert ends(graph.strokes(path)) == pytest.approx(ends(LETTERS["L"]), abs=5)
+
+
+def test_ink_that_runs_past_a_sharp_turn_is_drawn_there_and_back():
+    left, right, fork, tip = (0.0, 0.0), (6.0, 0.0), (3.0, 8.0), (3.0, 10.0)
+    graph = PenGraph(Skeleton(tuple(np.array([end, fork]) for end in (left, right, tip))))
+    (stroke,) = graph.strokes(graph.path([np.array([left, fork, right])]))
+    assert stroke.tolist() == np.array([left, fork, tip, fork, right]).tolist()
+
+
+def test_large_drawings_are_sampled_and_not_left_out(monkeypatch):
+    own = [
+        handwriting.Drawing(f"{letter}{n}", n, drawn(strokes), strokes)
+        for n, (letter, strokes) in enumerate([("t", LETTERS["t"]), ("h", LETTERS["h"])] * 2)
+    ]
+    listed = handwriting.fit(own, l2=1, held_out=1)
+    monkeypatch.setattr(fitting, "_WIDTH", 20)
+    monkeypatch.setattr(fitting, "_MOST_EDGES", 2)
+    sampled = handwriting.fit(own, l2=1, held_out=1, max_edges=2)
+    assert (sampled.examples, sampled.unmapped) == (4, {})
+    assert sampled.test_log_loss != listed.test_log_loss
+    assert sampled.test_log_loss == pytest.approx(listed.test_log_loss, abs=0.05)
+    assert sampled.model.weights == pytest.approx(listed.model.weights, abs=0.05)
 
 
 def test_the_features_of_a_known_drawing():
@@ -253,12 +290,12 @@ def latin(data_folder):
 @pytest.fixture(scope="module")
 def mapped(latin):
     """The drawings that the bundled model was tested on."""
-    return fitting._map_all([d for d in latin if d.drawer in ("03", "05", "07", "20")], 12, BEND)
+    return fitting._map_all([d for d in latin if d.drawer in ("03", "05", "07", "20")], BEND)
 
 
 def test_real_drawers_beat_constant_features(latin, mapped, monkeypatch):
     assert len(latin) == 520
-    assert len(mapped[0]) >= 104 * 452 / 520
+    assert len(mapped[0]) >= 0.95 * 104
     three = [one for one in mapped[0] if one.drawer != "20"]
     monkeypatch.setattr(fitting, "_map_all", lambda *_: (three, {}))
     fit = handwriting.fit([], held_out=1, l2=1)
@@ -268,5 +305,5 @@ def test_real_drawers_beat_constant_features(latin, mapped, monkeypatch):
 
 def test_the_bundled_model_suits_todays_skeletons(mapped):
     model = handwriting.latin_model()
-    losses = [-paths.exact(model.graph(g)).log_probability(path) for _, g, path in mapped[0]]
+    losses = [-paths.exact(model.graph(g)).log_probability(path) for *_, g, path in mapped[0]]
     assert np.mean(losses) == pytest.approx(model.held_out_log_loss, abs=0.02)

@@ -1,10 +1,12 @@
 import copy
 import json
 import math
+import re
 from collections import Counter
 from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
 from soccer_oracles import MOVING, Naive
 
@@ -48,8 +50,9 @@ def test_the_staged_graph_gives_the_naive_sum(model, naive):
     assert max(len(p.actions) for p in possessions) >= 5
     expected = [naive.log_probability(p.start, p.actions) for p in possessions]
     assert model.log_probabilities(possessions) == pytest.approx(expected, abs=1e-9)
-    # The others are knots that no cell of so coarse a pitch comes near.
-    assert all(name.split()[-1].isdigit() for name in model.weights.keys() - naive.used)
+    # The others are knots and ranges that no cell of so coarse a pitch comes near.
+    unused = model.weights.keys() - naive.used
+    assert all(re.search(r"\d|short|no turn", name) for name in unused)
 
 
 @pytest.mark.parametrize("last", [None, ("pass", 0), ("dribble", 7), ("cross", 9), ("clear", 4)])
@@ -73,6 +76,32 @@ def test_samples_come_as_often_as_their_probability(model, naive):
     assert first == same != other
 
 
+def constant_log_loss(training, test, cells):
+    """Each action's kind, and whether it ends play, by their frequencies."""
+    runs = [p.actions for match in training for p in match.possessions]
+    kinds = Counter(action.kind for run in runs for action in run)
+    ending = (len(runs) - kinds["shot"] + 0.5) / (kinds.total() - kinds["shot"] + 1)
+    loss = 0
+    for possession in test.possessions:
+        for number, (kind, *_) in enumerate(possession.actions, 1):
+            loss -= math.log((kinds[kind] + 0.5) / (kinds.total() + 2.5))
+            if kind != "shot":
+                loss -= math.log(
+                    (ending if number == len(possession.actions) else 1 - ending) / cells
+                )
+    return loss / len(test.possessions)
+
+
+def test_the_gap_s_error_allows_for_matches_that_differ(model):
+    def error(gaps):
+        losses = pd.DataFrame({"model": 0.0, "markov": gaps, "constant": gaps})
+        fit = soccer.Fit(model, (), (), 0, 0, 0.0, losses, losses, losses, (50, 50))
+        return fit._gap_error("markov")
+
+    assert error(np.repeat([1.0, 3.0], 50)) == pytest.approx(1)
+    assert error(np.tile([1.0, 3.0], 50)) == pytest.approx(99**-0.5)
+
+
 def test_a_fit_comes_close_to_the_model_that_played(monkeypatch):
     monkeypatch.setattr(fitting, "_SIMULATED", 1_000)
     model = random_model(soccer.Pitch(3, 1), 3.3)
@@ -87,6 +116,9 @@ def test_a_fit_comes_close_to_the_model_that_played(monkeypatch):
     refit = Naive(fit.model.weights, 3, 1)
     expected = [-refit.log_probability(p.start, p.actions) for p in test.possessions]
     assert fit.losses["model"].tolist() == pytest.approx(expected)
+    assert fit.constant_log_loss == pytest.approx(
+        constant_log_loss([m for m in matches if m is not test], test, 3), abs=1e-9
+    )
     scored = fit.history["test_log_loss"].dropna()
     assert [scored.iloc[0], scored.iloc[-1]] == [fit.constant_log_loss, fit.test_log_loss]
 

@@ -1,5 +1,6 @@
 """Sampled sums, against dense linear algebra, enumeration and closed forms."""
 
+import warnings
 from collections import Counter
 from math import comb
 
@@ -9,6 +10,7 @@ from path_oracles import Dense, Listed, every_path, random_graph
 
 import intentio as it
 from intentio import paths
+from intentio.paths.costs.examples import _Examples
 
 unsure = pytest.mark.filterwarnings("ignore:The repeats differ")
 
@@ -92,13 +94,19 @@ def test_a_dear_start_is_followed_to_the_many_paths_behind_it():
     assert found.distance == pytest.approx(-np.logaddexp(-1, 100 * np.log(2) - 50))
 
 
-def test_a_fit_whose_samples_miss_its_own_paths_is_refused():
+def test_a_fit_whose_samples_miss_its_own_paths_is_refused(monkeypatch):
+    monkeypatch.setattr("intentio.fitting.descent._MOST_STEPS", 20)
     rng = np.random.default_rng(0)
     graph = layered(rng, 12, 60, features=2)
     drawn = paths.exact(graph, weights=[6.0, -6.0]).sample(10)
     examples = [paths.Example(graph, path) for path in drawn]
     with pytest.raises(it.ConvergenceError, match="Raise the width"):
         paths.fit_examples(examples, l2=10, max_states=5, width=1)
+    objective, weights = _Examples(1e-4, 5, 1, None, examples, "example"), np.array([6.0, -6.0])
+    objective.refine(weights)
+    assert objective.loss(weights).each.min() >= 0
+    with pytest.raises(it.ConvergenceError, match="miss much of the weight in 10 of 10"):
+        objective.sampling_noise(weights)
 
 
 def test_a_start_that_is_a_goal_has_one_path():
@@ -131,3 +139,16 @@ def test_a_fit_on_sampled_paths_is_near_the_exact_one(guided, tmp_path):
     np.testing.assert_allclose(fit.standard_errors, exact.standard_errors, rtol=0.1)
     assert fit.held_out_log_loss == pytest.approx(-exact.log_likelihood / 24, abs=0.05)
     np.testing.assert_array_equal(paths.fit_examples(examples, **options).weights, fit.weights)
+
+
+def test_a_sampled_fit_s_standard_errors_include_its_noise():
+    rng = np.random.default_rng(0)
+    graph = layered(rng, 4, 40, features=2)
+    drawn = paths.exact(graph, weights=[0.5, -0.5]).sample(3, seed=rng)
+    examples = [paths.Example(graph, path) for path in drawn] * 400
+    exact = paths.fit_examples(examples)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", it.IntentioWarning)
+        fit = paths.fit_examples(examples, max_states=5, width=6)
+    assert (fit.standard_errors > 1.5 * exact.standard_errors).all()
+    assert (np.abs(fit.weights - exact.weights) < 3 * fit.standard_errors).all()

@@ -203,3 +203,31 @@ def test_no_weights_converge():
     graph = Listed([0, 0], [0, 1], [[0], [1]], [1])
     with pytest.raises(it.DivergenceError, match="Add a feature that is 1 on every move"):
         paths.fit_examples([paths.Example(graph, [0, 1])])
+
+
+def test_without_standard_errors_the_optimum_is_the_same(examples):
+    best = minimize(lambda w: losses(examples, w).sum() + w @ w / 2, TRUE).x
+    fit = paths.fit_examples(examples, l2=1, standard_errors=None)
+    assert fit.weights == pytest.approx(best, abs=3e-3)
+    assert fit.covariance is None
+    with pytest.raises(it.InputError, match="Give an l2"):
+        paths.fit_examples(examples, standard_errors=None)
+
+
+def test_sampled_curvature_is_near_the_true_one(examples):
+    objective = _Examples(1e-4, 1000, None, None, examples * 20, "example")
+    objective.refine(TRUE)
+    objective.has_cheap_curvature = True
+    true = slopes(lambda w: slopes(lambda v: losses(examples, v).sum(), w), TRUE)
+    found = objective.loss(TRUE, curvature=True).hessian / 20
+    assert found == pytest.approx(true, abs=0.1 * true.max())
+
+
+def test_many_weights_reach_a_logit_s_closed_form():
+    counts = np.random.default_rng(0).integers(1, 6, 120)
+    table = np.eye(120)[:, 1:]
+    graph = paths.from_successors(-1, lambda _: list(enumerate(table)), lambda state: state >= 0)
+    taken = [paths.Example(graph, [-1, end]) for end in np.arange(120).repeat(counts).tolist()]
+    assert paths.fit_examples(taken).weights == pytest.approx(
+        np.log(counts[0] / counts[1:]), abs=1e-3
+    )

@@ -22,7 +22,7 @@ def fit(
         option("X", "Drawers to test on: a count, or a share. Default: 0.2."),
     ] = 0.2,
     l2: Annotated[float, option("X", "Pulls the weights towards 0. Default: 0.1.")] = 0.1,
-    max_edges: Annotated[int, option("N", "Leaves out larger skeletons. Default: 12.")] = 12,
+    max_edges: Annotated[int, option("N", "Samples larger skeletons. Default: 12.")] = 12,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Picks the drawers held out.")] = 0,
     checkpoint: Checkpoint = None,
 ) -> None:

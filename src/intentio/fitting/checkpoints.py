@@ -10,7 +10,7 @@ import logging
 import os
 import time
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -38,13 +38,14 @@ _log = logging.getLogger("intentio")
 class Checkpoint:
     """A job made of several fits passes one of these to each, and each is a stage.
 
-    With no path, states are kept only in memory.
+    With no path, states are kept only in memory. A job raises its `edition` when a release changes
+    what it fits, so that the stages of earlier ones are told apart.
 
     Attributes:
         state: The latest of the stage begun last. Empty if it has none yet.
     """
 
-    def __init__(self, path: Location = None) -> None:
+    def __init__(self, path: Location = None, edition: int = 0) -> None:
         if not isinstance(path, str | os.PathLike | None):
             raise InputError(f"The checkpoint is the path of a file, not {path!r}.")
         self._path = None if path is None else Path(path)
@@ -52,6 +53,23 @@ class Checkpoint:
         self._begun, self._due, self._unwritten = 0, 0.0, False
         self._identity: dict[str, Any] = {}
         self.state: State = {}
+        self._edition = {"edition": edition} if edition else {}
+
+    def inherited(self, names: Sequence[str]) -> NDArray[np.float64] | None:
+        """Pass over the stages of earlier editions, and give the fullest weights that they reached.
+
+        A convex fit ends at the same place from any start, so their data need not be the same.
+        """
+        reached: dict[str, float] = {}
+        for identity, state in self._stages:
+            if identity.get("edition", 0) >= self._edition["edition"]:
+                break
+            features, self._begun = identity.get("features"), self._begun + 1
+            if not isinstance(features, list) or not set(features) <= set(names):
+                raise self.refusal("other features")
+            if len(state.get("steps", ())) and len(features) > len(reached):
+                reached = dict(zip(features, state["steps"][-1, 2:], strict=True))
+        return np.array([reached.get(name, 0.0) for name in names]) if reached else None
 
     @classmethod
     def of(cls, given: "Location | Checkpoint") -> "Checkpoint":
@@ -65,7 +83,7 @@ class Checkpoint:
         self.state = {}
         if self._path is not None:
             digests = {name: _digest(arrays) for name, arrays in data.items()}
-            self._identity = json.loads(json.dumps({**settings, **digests}))
+            self._identity = json.loads(json.dumps({**settings, **digests, **self._edition}))
             if self._begun < len(self._stages):
                 identity, self.state = self._stages[self._begun]
                 self._compare(identity)

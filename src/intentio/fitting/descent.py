@@ -1,9 +1,11 @@
 """Minimising a loss whose Hessian is dear, in units where each feature's typical size is 1."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from intentio._support.arrays import Floats
 from intentio.errors import ConvergenceError, DivergenceError, InputError
@@ -16,7 +18,8 @@ from intentio.model import as_count, as_number
 
 _MOST_STEPS = 1_000
 _FIRST_REFRESH = 30  # steps, after which the curvature at the start is a poor guide
-_CLOSE = 1e-4  # standard errors from the optimum
+_MANY_WEIGHTS = 100
+_CLOSE, _NEAR = 1e-4, 1e-2  # standard errors from the optimum, by an exact and a rough Hessian
 
 
 class Descent:
@@ -56,6 +59,9 @@ class Descent:
 
 def _step(gradient: Floats, hessian: Floats, radius: float) -> tuple[Floats, float]:
     """The best step within the radius, and how many standard errors away the optimum looks."""
+    if len(gradient) > _MANY_WEIGHTS:
+        with suppress(linalg.LinAlgError):
+            return _factored_step(gradient, hessian, radius)
     values, vectors = np.linalg.eigh(hessian)
     values, slope = np.maximum(np.abs(values), FLATTEST), gradient @ vectors
     low, damping = 0.0, 0.0
@@ -68,6 +74,19 @@ def _step(gradient: Floats, hessian: Floats, radius: float) -> tuple[Floats, flo
             else:
                 damping = middle
     return -vectors @ (slope / (values + damping)), float(np.sqrt(slope @ (slope / values)))
+
+
+def _factored_step(gradient: Floats, hessian: Floats, radius: float) -> tuple[Floats, float]:
+    """As `_step`, to within a tenth of the radius, and far sooner (Moré and Sorensen)."""
+    damping, distance = 0.0, None
+    while True:
+        lower = linalg.cholesky(hessian + damping * np.eye(len(hessian)), lower=True)
+        step = -linalg.cho_solve((lower, True), gradient, check_finite=False)
+        distance = float(np.sqrt(-step @ gradient)) if distance is None else distance
+        if not (length := float(np.linalg.norm(step))) > 1.1 * radius:
+            return step, distance
+        slope = linalg.solve_triangular(lower, step, lower=True, check_finite=False)
+        damping += length**2 / float(slope @ slope) * (length / radius - 1)
 
 
 def _quasi_newton(target: Penalised, point: Floats, progress: Progress) -> tuple[Floats, Loss]:
@@ -85,12 +104,15 @@ def _quasi_newton(target: Penalised, point: Floats, progress: Progress) -> tuple
         hessian, radius = here.hessian, max(1.0, float(np.linalg.norm(point)) / 2)
         first, age, patience = 0, 0, _FIRST_REFRESH
         progress.keep(point, here, **state(0))
+    is_rough = target.objective.has_cheap_curvature
+    close = _NEAR if is_rough else _CLOSE
     obstacle, distance = None, _step(here.gradient, hessian, np.inf)[1]
     for tried in range(first + 1, _MOST_STEPS + 1):
         step, distance = _step(here.gradient, hessian, radius)
-        if distance < _CLOSE and not age:
+        if distance < close and not age:
             return point, here if has_curvature else target.loss(point, curvature=True)
-        if distance < _CLOSE or age > min(2 * len(point) + 12, patience):
+        is_stale = is_rough and age > 1 and distance**2 > len(point)
+        if distance < close or is_stale or age > min(2 * len(point) + 12, patience):
             here, has_curvature = target.loss(point, curvature=True), True
             hessian, age, patience = here.hessian, 0, min(8 * patience, _MOST_STEPS)
             progress.keep(point, here, **state(tried))

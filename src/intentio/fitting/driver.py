@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, get_args
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypeVar, cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -70,6 +70,10 @@ def maximise(target: Target, optimizer: Optimizer[Target], settings: Settings) -
     with settings.checkpoint.stage(identity, data):
         found = optimizer.minimise(target, initial, settings)
     covariance = _covariance(found, target, l2, settings.errors, clusters)
+    noise = target.sampling_noise(found.weights)
+    if len(noise) and covariance is not None:
+        pulls = noise @ cast(Floats, _covariance(found, target, l2, "hessian", None))
+        covariance = covariance + pulls.T @ pulls
     return Estimate(found.weights, covariance, found.log_likelihood)
 
 

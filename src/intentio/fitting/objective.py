@@ -45,6 +45,10 @@ class Observations(ABC):
             scores if clusters is None else pd.DataFrame(scores).groupby(clusters).sum().to_numpy()
         )
 
+    def sampling_noise(self, weights: Floats) -> Floats:
+        """Likewise for the variance that comes from sampling the sums, if any are."""
+        return np.empty((0, len(weights)))
+
     def describe(self, weights: Mask) -> str:
         names = [repr(name) for name, named in zip(self.names, weights, strict=True) if named]
         return f"{self.wording.weight}{'s' * (len(names) > 1)} {listing(names, 12)}"
@@ -66,10 +70,12 @@ class Objective(Observations):
 
     Attributes:
         tolerance: The most error in one observation's loss, once refined.
+        has_cheap_curvature: It is rough and gives no scores, so it can be renewed often.
         data: Arrays that tell this objective from others.
     """
 
     tolerance = 0.0
+    has_cheap_curvature = False
     data: tuple[Any, ...]
 
     @abstractmethod

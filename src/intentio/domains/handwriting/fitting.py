@@ -2,9 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,122 +14,38 @@ import pandas as pd
 from intentio import paths
 from intentio._support.arrays import Floats
 from intentio._support.tasks import answers, check_executor
-from intentio._support.wording import counted, listing, printable, text_table
+from intentio._support.wording import counted, listing
 from intentio.domains.handwriting.features import FEATURE_NAMES
 from intentio.domains.handwriting.findings import findings
-from intentio.domains.handwriting.graph import PenGraph
+from intentio.domains.handwriting.graph import MAX_EDGES, PenGraph
 from intentio.domains.handwriting.ink import UnreadableError
 from intentio.domains.handwriting.mapping import UnmappedError
 from intentio.domains.handwriting.omniglot import Drawing
+from intentio.domains.handwriting.predicting import guided_graph, likeliest
+from intentio.domains.handwriting.result import Fit
 from intentio.domains.handwriting.skeletons import BEND, skeleton
 from intentio.domains.held_out import check_held_out, count_held_out
-from intentio.errors import InputError
+from intentio.errors import ConvergenceError, DivergenceError, InputError
 from intentio.fitting.checkpoints import Checkpoint, Location
 from intentio.fitting.progress import history
 from intentio.model import as_generator, as_number
+from intentio.paths.search.graphs import Source
+from intentio.paths.search.trellis import MAX_STEPS, draw
 
 _CONSTANTS = ("draw_constant", "lift_constant")
-_MOST_EDGES = 16
+_MOST_EDGES = 16  # whose sum is exact
+_TRACKED = 12  # edges, by the heuristic of a skeleton that is sampled
+_WIDTH = 1_000
 _SEVERAL = 5  # orders
 
 _log = logging.getLogger("intentio")
 
 
 class _Mapped(NamedTuple):
+    name: str
     drawer: str
     graph: PenGraph
     path: list[int]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit:
-    """A model, and how well it predicts drawers that it never saw. Log-loss is per drawing.
-
-    Attributes:
-        model: The weights, for `predict`. Their standard errors are clustered by drawer.
-        training_examples, test_examples: How many drawings were learnt from, and tested on.
-        held_out: The names of the drawers tested on.
-        test_log_loss, constant_log_loss: On the held-out drawers. The second is that of a model
-            with only a cost per arc and a cost per lift.
-        ranked_first, ranked_in_five: How often a held-out drawing's order is the model's likeliest,
-            or among its five likeliest.
-        start_top, start_left: The shares of the drawings that begin in those halves of the frame.
-        unmapped: For each drawing left out, the reason.
-        history: `seconds`, `train_log_loss` and `test_log_loss`, after each step of training.
-        findings: Which of the Softstar paper's findings hold.
-    """
-
-    model: paths.CostFit
-    training_examples: int
-    test_examples: int
-    held_out: tuple[str, ...]
-    test_log_loss: float
-    constant_log_loss: float
-    ranked_first: float
-    ranked_in_five: float
-    start_top: float
-    start_left: float
-    unmapped: Mapping[str, str]
-    history: pd.DataFrame
-    findings: pd.DataFrame
-
-    @property
-    def examples(self) -> int:
-        """The drawings that were mapped, for training or testing."""
-        return self.training_examples + self.test_examples
-
-    @property
-    def train_log_loss(self) -> float:
-        """On the drawings that were learnt from."""
-        return float(self.history["train_log_loss"].iloc[-1])
-
-    def to_dict(self) -> dict[str, Any]:
-        """In plain types. A log-loss that diverged on the way is None."""
-        history = self.history.astype(object).where(np.isfinite(self.history), None)
-        return {
-            "format_version": 1,
-            "drawings": self.examples + len(self.unmapped),
-            "examples": self.examples,
-            "training_examples": self.training_examples,
-            "test_examples": self.test_examples,
-            "held_out": list(self.held_out),
-            "train_log_loss": self.train_log_loss,
-            "test_log_loss": self.test_log_loss,
-            "constant_log_loss": self.constant_log_loss,
-            "ranked_first": self.ranked_first,
-            "ranked_in_five": self.ranked_in_five,
-            "start_top": self.start_top,
-            "start_left": self.start_left,
-            "training_seconds": float(self.history["seconds"].iloc[-1]),
-            "findings": self.findings.to_dict("index"),
-            "weights": self.model.to_dict()["weights"],
-            "unmapped_reasons": dict(Counter(self.unmapped.values()).most_common()),
-            "unmapped": dict(self.unmapped),
-            "history": history.to_dict("records"),
-        }
-
-    def __repr__(self) -> str:
-        lines = [
-            f"Mapped {self.examples:,} of {self.examples + len(self.unmapped):,} drawings onto "
-            "their skeletons." + " Left out:" * bool(self.unmapped),
-            *(f"{n:>6,}  {why}" for why, n in Counter(self.unmapped.values()).most_common()),
-            f"\nTrained on {self.training_examples:,} in {self.history['seconds'].max():.0f} s. "
-            f"Tested on {self.test_examples:,}, by the drawers "
-            f"{printable(listing(self.held_out))}.",
-            f"Held-out log-loss: {self.test_log_loss:.3f} nats per drawing, against "
-            f"{self.constant_log_loss:.3f} with constant features.",
-            f"The drawer's own order is the likeliest for {self.ranked_first:.0%}, and among the "
-            f"likeliest five for {self.ranked_in_five:.0%}.",
-            f"Of the drawings, {self.start_top:.0%} begin in the top half, and "
-            f"{self.start_left:.0%} in the left half.",
-            "",
-        ]
-        rows = [
-            (name, f"{x:.2f}", f"{error:.2f}", verdict)
-            for name, x, error, verdict in self.findings.itertuples()
-        ]
-        heads = "Other things equal, the writer", "Nats", "Standard error", ""
-        return "\n".join([*lines, *text_table([heads, *rows], (9, 16, 10))])
 
 
 def fit(
@@ -149,7 +65,8 @@ def fit(
         drawings: Each a `Drawing`.
         held_out: How many drawers to test on or, below 1, what share. `seed` chooses them.
         l2: As for `paths.fit_examples`. It cannot be 0, since the features are collinear.
-        max_edges: Larger skeletons are left out. Each further edge doubles the work on one.
+        max_edges: The largest skeleton whose orders are listed in learning. Each further edge
+            doubles the work on one. Those of larger skeletons are sampled.
         bend: As for `skeleton`.
         executor, checkpoint: As for `paths.fit_examples`. The executor also maps and scores.
     """
@@ -159,8 +76,8 @@ def fit(
     as_number(l2, "l2", "above 0, since the features are collinear", lambda x: 0 < x < np.inf)
     as_number(max_edges, "max_edges", f"from 1 to {_MOST_EDGES}", lambda x: 1 <= x <= _MOST_EDGES)
     check_executor(executor)
-    kept = Checkpoint(checkpoint)
-    mapped, unmapped = _map_all(drawings, max_edges, bend, executor)
+    kept = Checkpoint(checkpoint, edition=1)
+    mapped, unmapped = _map_all(drawings, bend, executor)
     drawers = sorted({one.drawer for one in mapped})
     if len(drawers) < 3:
         reasons = [f"{why} ({n:,})" for why, n in Counter(unmapped.values()).most_common()]
@@ -178,30 +95,38 @@ def fit(
     training = [one for one in mapped if one.drawer not in test_drawers]
     tests = [one for one in mapped if one.drawer in test_drawers]
 
-    model, steps = _learn(training, tests, FEATURE_NAMES, l2, executor, kept)
+    inherited = kept.inherited(FEATURE_NAMES)
+    learn = partial(_learn, training, int(max_edges), l2, executor, kept)
+    model, steps = learn(FEATURE_NAMES, inherited)
     _log.info("Fitting the model with constant features")
-    constant, _ = _learn(training, tests, _CONSTANTS, l2, executor, kept)
-    assert model.held_out_log_loss is not None
-    assert constant.held_out_log_loss is not None
+    constant = learn(_CONSTANTS, None)[0].to_dict()["weights"]
     _log.info("Scoring the held-out drawings")
-    seconds, weights = zip(*steps, strict=True)
-    curves = {
-        "seconds": seconds,
-        "train_log_loss": _log_losses(training, weights, executor),
-        "test_log_loss": _log_losses(tests, weights, executor),
-    }
+    seconds, losses, weights = zip(*steps, strict=True)
+    plain = np.array([constant.get(name, 0.0) for name in FEATURE_NAMES])
+    scores = _log_losses(tests, [plain, *weights], executor)
+    if diverging := [
+        x.name for x, loss in zip(tests, scores[:, -1], strict=True) if loss == np.inf
+    ]:
+        raise DivergenceError(
+            f"Under the weights learnt, going over the lines of {listing(diverging, 3)} again and "
+            "again costs too little. Learn from drawings more like those, or leave them out."
+        )
+    constant_log_loss, *held = scores.mean(axis=0).tolist()
+    model = replace(model, held_out_log_loss=held[-1])
+    losses = (_log_losses(training, weights[:1], executor).mean(), *losses[1:])
+    curves = {"seconds": seconds, "train_log_loss": losses, "test_log_loss": held}
     best = answers(executor, [partial(_likeliest, model, one.graph) for one in tests])
     ranked = [(one.path == few[0], one.path in few) for one, few in zip(tests, best, strict=True)]
     first, among = np.mean(ranked, axis=0).tolist()
-    starts = [graph.skeleton._framed(graph.strokes(path)[0][0]) for _, graph, path in mapped]
+    starts = [graph.skeleton._framed(graph.strokes(path)[0][0]) for *_, graph, path in mapped]
     left, top = np.mean(np.array(starts) < 0.5, axis=0).tolist()
     return Fit(
         model,
         training_examples=len(training),
         test_examples=len(tests),
         held_out=tuple(test_drawers),
-        test_log_loss=model.held_out_log_loss,
-        constant_log_loss=constant.held_out_log_loss,
+        test_log_loss=held[-1],
+        constant_log_loss=constant_log_loss,
         ranked_first=first,
         ranked_in_five=among,
         start_top=top,
@@ -213,7 +138,7 @@ def fit(
 
 
 def _map_all(
-    given: Iterable[Drawing], max_edges: int, bend: float, executor: Executor | None = None
+    given: Iterable[Drawing], bend: float, executor: Executor | None = None
 ) -> tuple[list[_Mapped], dict[str, str]]:
     drawings: list[Any] = list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(drawing, Drawing) for drawing in drawings):
@@ -221,7 +146,7 @@ def _map_all(
     if twice := [str(name) for name, n in Counter(d.name for d in drawings).items() if n > 1]:
         raise InputError(f"Each drawing needs its own name, but these repeat: {listing(twice, 3)}.")
     mapped, unmapped = [], {}
-    found = answers(executor, [partial(_map, drawing, max_edges, bend) for drawing in drawings])
+    found = answers(executor, [partial(_map, drawing, bend) for drawing in drawings])
     for number, (drawing, one) in enumerate(zip(drawings, found, strict=True), 1):
         _log.info("Mapping strokes onto skeletons: %s of %s", number, len(drawings))
         if isinstance(one, str):
@@ -231,14 +156,14 @@ def _map_all(
     return mapped, unmapped
 
 
-def _map(drawing: Drawing, max_edges: int, bend: float) -> _Mapped | str:
+def _map(drawing: Drawing, bend: float) -> _Mapped | str:
     """Or the reason why not."""
     try:
         found = skeleton(drawing.picture, bend=bend)
-        if len(found) > max_edges:
-            return f"the skeleton has over {counted(max_edges, 'edge')}"
+        if len(found) > MAX_EDGES:
+            return f"the skeleton has over {MAX_EDGES} edges"
         graph = PenGraph(found, tracked=None)
-        return _Mapped(drawing.drawer, graph, graph.path(drawing.strokes))
+        return _Mapped(drawing.name, drawing.drawer, graph, graph.path(drawing.strokes))
     except UnreadableError:
         return "the picture is blank, damaged or not one character"
     except UnmappedError as error:
@@ -247,53 +172,62 @@ def _map(drawing: Drawing, max_edges: int, bend: float) -> _Mapped | str:
 
 def _learn(
     training: Sequence[_Mapped],
-    tests: Sequence[_Mapped],
-    features: Sequence[str],
+    max_edges: int,
     l2: float,
     executor: Executor | None,
     checkpoint: Checkpoint,
-) -> tuple[paths.CostFit, list[tuple[float, Floats]]]:
-    """The model, and the time and the weights of each step."""
+    features: Sequence[str],
+    initial: Floats | None,
+) -> tuple[paths.CostFit, list[tuple[float, float, Floats]]]:
+    """The model, and the time, the log-loss and the weights at the start and after each step."""
 
     def example(one: _Mapped) -> paths.Example:
-        if features == one.graph.feature_names:
-            return paths.Example(one.graph, one.path)
-        return paths.Example(
-            PenGraph(one.graph.skeleton, features=features, tracked=None), one.path
-        )
+        found = one.graph.skeleton
+        tracked = _TRACKED if len(found) > max_edges else None
+        return paths.Example(PenGraph(found, features=features, tracked=tracked), one.path)
 
-    learnt, scored = (list(map(example, some)) for some in (training, tests))
-    # Only going over old ink can loop. At this cost no node's arcs return all of its weight.
-    dear = 1 + np.log(max(g.skeleton._pen_down.sum(axis=1).max() for _, g, _ in training) + 1)
-    initial = dear * np.isin(features, _CONSTANTS)
+    if initial is None:
+        # Only going over old ink can loop. At this cost no node's arcs return all of its weight.
+        most = max(one.graph.skeleton._pen_down.sum(axis=1).max() for one in training)
+        initial = (1 + np.log(most + 1)) * np.isin(features, _CONSTANTS)
     model = paths.fit_examples(
-        learnt,
-        held_out=scored,
+        map(example, training),
         initial=initial,
         l2=l2,
         standard_errors="sandwich",
         clusters=[one.drawer for one in training],
-        max_states=2 * _MOST_EDGES << _MOST_EDGES,
+        max_states=max((max_edges << max_edges) + 1, _WIDTH),
+        width=_WIDTH,
         executor=executor,
         checkpoint=checkpoint,
     )
-    steps = [(seconds, weights) for seconds, _, weights in history(checkpoint)[0]]
-    return model, [(0.0, initial), *steps]
+    return model, [(0.0, np.nan, initial), *history(checkpoint)[0]]
 
 
 def _likeliest(model: paths.CostFit, graph: PenGraph) -> list[list[int]]:
-    return paths.exact(model.graph(graph)).best_paths(_SEVERAL)
+    return likeliest(guided_graph(graph.skeleton, model), model.weights, _SEVERAL)[0]
 
 
 def _log_losses(
     drawings: Sequence[_Mapped], weights: Sequence[Floats], executor: Executor | None
 ) -> Floats:
-    """The mean at each of the weights."""
+    """Of each drawing, at each of the weights."""
     jobs = [partial(_log_loss, one, np.array(weights)) for one in drawings]
-    return np.asarray(np.mean(list(answers(executor, jobs)), axis=0))
+    return np.array(list(answers(executor, jobs)))
 
 
 def _log_loss(drawing: _Mapped, weights: Floats) -> Floats:
+    found = drawing.graph.skeleton
+    graph = PenGraph(found, tracked=len(found) if len(found) <= _MOST_EDGES else _TRACKED)
+    return weights @ graph._totals(drawing.path) - [_distance(graph, w, drawing) for w in weights]
+
+
+def _distance(graph: PenGraph, weights: Floats, drawing: _Mapped) -> float:
     """A database that tracks every edge is exact, and quick."""
-    graph = PenGraph(drawing.graph.skeleton, tracked=_MOST_EDGES)
-    return weights @ graph._totals(drawing.path) - [graph._database(w).distance for w in weights]
+    if len(graph.skeleton) <= _MOST_EDGES:
+        return graph._database(weights).distance
+    pinned, rng = list(np.array(drawing.path)[:, None]), np.random.default_rng(0)
+    try:
+        return draw(Source(graph, weights), _WIDTH, MAX_STEPS, rng, pinned).distance
+    except (ConvergenceError, DivergenceError):
+        return -np.inf

@@ -117,33 +117,39 @@ def predict(
     if not isinstance(model, paths.CostFit):
         raise InputError("The model must be a paths.CostFit, such as the `model` of a fit.")
     found = picture if isinstance(picture, Skeleton) else skeleton(picture)
-    exact, weights = len(found) <= _EXACT_EDGES, model.weights
-    graph = PenGraph(
-        found, features=model.feature_names, tracked=_EXACT_EDGES if exact else _TRACKED
-    )
+    graph, weights = guided_graph(found, model), model.weights
     _log.info("Summing over the ways to draw %s", counted(len(found), "edge"))
     if (distance := graph._database(weights).distance) == -np.inf:
         raise DivergenceError(
             "Under this model, going over this character's lines again and again costs too little, "
             "so its stroke orders have no probabilities. Fit a model to characters more like it."
         )
-    best = None
-    if len(found) <= _LISTED_EDGES:
-        listed = paths.exact(graph, weights=weights)
-        best, distance = listed.best_paths(orders), listed.upper
-    elif exact:
-        with suppress(ConvergenceError):
-            best = _proven_best(graph, weights, orders)
-    else:
+    if len(found) > _EXACT_EDGES:
         distance = paths.estimate(graph, weights=weights, seed=seed, repeats=_REPEATS).distance
-    if best is None:
-        best, exact = best_in_beam(graph, weights, orders), False
+    best, exact = likeliest(graph, weights, orders)
+    if not exact:
         warn(
             f"This character has {len(found)} edges, too many for an exact answer. These are the "
             "best orders found, and their probabilities are estimates."
         )
     chances = [min(float(np.exp(distance - graph._totals(path) @ weights)), 1.0) for path in best]
     return Prediction(found, tuple(map(StrokeOrder, chances, map(graph.strokes, best))), exact)
+
+
+def guided_graph(found: Skeleton, model: paths.CostFit) -> PenGraph:
+    tracked = _EXACT_EDGES if len(found) <= _EXACT_EDGES else _TRACKED
+    return PenGraph(found, features=model.feature_names, tracked=tracked)
+
+
+def likeliest(graph: PenGraph, weights: Floats, count: int) -> tuple[list[list[int]], bool]:
+    """The best paths that were found, and whether they are proven the best."""
+    if len(graph.skeleton) <= _LISTED_EDGES:
+        return paths.exact(graph, weights=weights).best_paths(count), True
+    if len(graph.skeleton) <= _EXACT_EDGES:
+        with suppress(ConvergenceError):
+            if (best := _proven_best(graph, weights, count)) is not None:
+                return best, True
+    return best_in_beam(graph, weights, count), False
 
 
 def _proven_best(graph: PenGraph, weights: Floats, count: int) -> list[list[int]] | None:

@@ -1,6 +1,7 @@
 """Learning the ball-handler's costs from matches, and testing them on others."""
 
 import logging
+import time
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -19,7 +20,7 @@ from intentio.domains.soccer.findings import check_findings
 from intentio.domains.soccer.graph import PitchGraph, graph_of
 from intentio.domains.soccer.model import Model
 from intentio.domains.soccer.pitch import Pitch
-from intentio.domains.soccer.play import MOVING, Match, Steps
+from intentio.domains.soccer.play import KINDS, MOVING, SHOT, Match, Steps
 from intentio.domains.soccer.result import Fit
 from intentio.domains.soccer.solved import Solved
 from intentio.errors import InputError, warn
@@ -30,7 +31,7 @@ from intentio.model import as_generator, as_number
 MAX_ACTIONS = 500_000
 
 _FEWEST_POSSESSIONS = 10
-_SCORED_STEPS = 12  # at which the held-out possessions are scored
+_SCORED_STEPS = 8  # at which the held-out possessions are scored
 _SIMULATED = 100_000  # possessions
 
 _log = logging.getLogger("intentio")
@@ -62,7 +63,7 @@ def fit(
         check_held_out(held_out, "matches")
     if not isinstance(pitch, Pitch):
         raise InputError(f"The pitch is a soccer.Pitch(columns, rows), not {pitch!r}.")
-    kept = Checkpoint(checkpoint)
+    kept = Checkpoint(checkpoint, edition=1)
     rng, given = as_generator(seed), _checked(matches)
     learning, testing = _split([match for match in given if match.possessions], held_out, rng)
     training, test = (
@@ -71,18 +72,24 @@ def fit(
     )
     examples = _check_size(training)
 
-    def learn(graph: PitchGraph, initial: Floats) -> paths.CostFit:
-        taken = [paths.Example(graph, path, start=path[0]) for path in graph.paths(training)]
-        return paths.fit_examples(taken, initial=initial, l2=l2, executor=executor, checkpoint=kept)
-
-    _log.info("Fitting constant costs")
     graph = graph_of(pitch)
-    plain, before = learn(graph.constants_only(), _first_guess(pitch)), history(kept)[1]
-    constant = np.pad(plain.weights, (0, len(graph.feature_names) - len(CHOICES)))
+    constant = np.zeros(len(graph.feature_names))
+    constant[: len(CHOICES)] = _constant_costs(training, pitch)
+    plain, inherited = Solved(graph, constant), kept.inherited(graph.feature_names)
     _log.info("Fitting %d features to %s possessions", len(constant), f"{examples:,}")
-    full, (steps, seconds) = learn(graph, constant), history(kept)
+    began = time.perf_counter()
+    full = paths.fit_examples(
+        [paths.Example(graph, path, start=path[0]) for path in graph.paths(training)],
+        initial=constant if inherited is None else inherited,
+        l2=l2,
+        standard_errors=None,
+        executor=executor,
+        checkpoint=kept,
+    )
+    steps, seconds = history(kept)
+    before = max(time.perf_counter() - began - seconds, 0)  # the optimiser's first step
     trace = [
-        (before, -(plain.log_likelihood or 0) / examples, constant),
+        (0.0, -plain.log_probabilities(training).mean(), constant),
         *((before + later, log_loss, weights) for later, log_loss, weights in steps),
         (before + seconds, -(full.log_likelihood or 0) / examples, full.weights),
     ]
@@ -93,7 +100,7 @@ def fit(
         {
             "model": -model._solved.log_probabilities(test),
             "markov": -chain_log_probabilities(training, test, pitch),
-            "constant": -Solved(graph, constant).log_probabilities(test),
+            "constant": -plain.log_probabilities(test),
         }
     )
     starts = rng.choice(training.origin[training.first], _SIMULATED)
@@ -108,6 +115,7 @@ def fit(
         losses=losses,
         history=_history(trace, graph, test, losses),
         findings=check_findings(training, simulated, pitch),
+        _match_sizes=tuple(len(match.possessions) for match in testing),
     )
 
 
@@ -167,9 +175,14 @@ def _check_size(training: Steps) -> int:
     return possessions
 
 
-def _first_guess(pitch: Pitch) -> Floats:
-    """Costs at which each state passes on half its weight, so that the sum converges."""
-    return np.array([np.log(2 * MOVING * pitch.cells)] * MOVING + [1.0, -1.0])
+def _constant_costs(steps: Steps, pitch: Pitch) -> Floats:
+    """With no other feature all cells are alike, so the likeliest costs are the surprise of each
+    choice. Half a count of each keeps them finite."""
+    kinds, moved = np.bincount(steps.kind, minlength=len(KINDS)) + 0.5, steps.kind != SHOT
+    ending = (np.count_nonzero(steps.last & moved) + 0.5) / (np.count_nonzero(moved) + 1)
+    kinds *= (1 - ending) / kinds.sum()
+    kinds[:MOVING] /= pitch.cells
+    return np.asarray(-np.log([*kinds, ending]))
 
 
 def _history(

@@ -2,11 +2,10 @@
 
 Listed whole, a history of two actions has billions of moves. But no feature needs more of it than
 the last action's kind, direction and range, and each stage needs less than the one before. So the
-same sum over possessions takes under a million.
+same sum over possessions takes about a million.
 """
 
 from collections.abc import Iterable
-from copy import copy
 from functools import lru_cache, partial
 from itertools import chain
 from math import prod
@@ -17,7 +16,15 @@ from scipy import sparse
 
 from intentio._support.arrays import Floats, Ints, Mask, Matrix, offsets_of, spans
 from intentio.domains.soccer import features
-from intentio.domains.soccer.features import CHOICES, END, Columns, Some
+from intentio.domains.soccer.features import (
+    CHOICES,
+    END,
+    OTHERWISE,
+    RECEIPTS,
+    Columns,
+    Some,
+    receipt_of,
+)
 from intentio.domains.soccer.pitch import (
     DIRECTIONS,
     RANGES,
@@ -27,7 +34,7 @@ from intentio.domains.soccer.pitch import (
     direction_of,
     range_of,
 )
-from intentio.domains.soccer.play import KINDS, MOVING, SHOT, Steps
+from intentio.domains.soccer.play import KINDS, MOVING, PASS, SHOT, Steps
 
 ANYWHERE, AFTER_SHOT, AFTER_END = range(3)  # the start, which leads to every cell, and the goals
 
@@ -38,8 +45,9 @@ class PitchGraph:
     Attributes:
         won: By cell, where a possession begins.
         held: By cell, and the kind, direction and range of the action that brought the ball.
-        chosen: By cell, the next action's kind, and the direction in which the ball came.
-        aimed: By cell, and the next action's kind and direction.
+        chosen: By cell, the next action's kind, the direction in which the ball came, and for a
+            pass its receipt.
+        aimed: By cell, and the next action's kind and direction, and for a pass its range.
         offsets: State `s` has the moves `offsets[s]` to `offsets[s + 1]`.
         sources, targets, rows: Per move. Within a state, they are in the order of their targets.
     """
@@ -50,8 +58,8 @@ class PitchGraph:
         self.pitch, self.states = pitch, AFTER_END + 1
         self.won = self._new_states(pitch.cells)
         self.held = self._new_states(pitch.cells, MOVING, DIRECTIONS, len(RANGES))
-        self.chosen = self._new_states(pitch.cells, MOVING, DIRECTIONS)
-        self.aimed = self._new_states(pitch.cells, MOVING, DIRECTIONS)
+        self.chosen = self._new_states(pitch.cells, MOVING, DIRECTIONS, len(RECEIPTS))
+        self.aimed = self._new_states(pitch.cells, MOVING, DIRECTIONS, len(RANGES))
         names: dict[str, int] = {name: column for column, name in enumerate(CHOICES)}
         moves, tables = [], list[Any]()
         for sources, targets, rows, count, columns in self._stages():
@@ -81,20 +89,25 @@ class PitchGraph:
 
         cell, choice = _grid(cells, len(KINDS))
         columns = features.first_choice(choice, *centre(cell))
-        yield own_rows(self.won[cell], self._after(choice, cell, STILL), columns)
+        begun = self._after(choice, cell, STILL, OTHERWISE)
+        yield own_rows(self.won[cell], begun, columns)
 
         kind, origin, target = _grid(MOVING, cells, cells)
         along, across = np.subtract(centre(target), centre(origin))
-        direction = direction_of(along, across)
         landed = self.landed(kind, origin, target)
-        # Flights by the same number of columns and rows share a row of the table.
+        aimed = self._aimed_at(landed, origin)
+        # Flights by the same number of columns and rows share a row of the table. Passes share one
+        # only with their mirror images.
         column, row = np.subtract(*(np.divmod(c, self.pitch.rows) for c in (target, origin)))
         shift = (column * 2 * self.pitch.rows + row) * MOVING + kind
-        _, one, rows = np.unique(shift, return_index=True, return_inverse=True)
-        columns = features.flight(kind[one], along[one], across[one])
-        yield self.aimed[origin, kind, direction], landed, rows, len(one), columns
+        mirror = np.arange(cells).reshape(-1, self.pitch.rows)[:, ::-1].ravel()
+        pair = np.minimum(origin * cells + target, mirror[origin] * cells + mirror[target])
+        keys = np.where(kind == PASS, pair * MOVING + kind, shift)
+        _, one, rows = np.unique(keys, return_index=True, return_inverse=True)
+        columns = features.flight(kind[one], *centre(origin[one]), along[one], across[one])
+        yield aimed, landed, rows, len(one), columns
         possible = np.zeros(self.states, bool)
-        possible[self.aimed[origin, kind, direction]] = possible[landed] = True
+        possible[aimed] = possible[landed] = True
 
         cell, kind, came, reach, choice = _grid(*self.held.shape, len(CHOICES))
         real = possible[self.held[cell, kind, came, reach]]
@@ -104,17 +117,27 @@ class PitchGraph:
             features.arrival(kind, *centre(cell)),
             features.later_choice(choice, *centre(cell), kind, came, reach),
         )
-        yield own_rows(self.held[cell, kind, came, reach], self._after(choice, cell, came), columns)
+        after = self._after(choice, cell, came, receipt_of(kind, reach))
+        yield own_rows(self.held[cell, kind, came, reach], after, columns)
+        possible[after] = possible[begun] = True
 
-        cell, kind, came, direction = _grid(*self.chosen.shape, DIRECTIONS)
-        real = possible[self.aimed[cell, kind, direction]]
-        cell, kind, came, direction = (a[real] for a in (cell, kind, came, direction))
-        columns = features.aim(kind, *centre(cell), came, direction)
-        yield own_rows(self.chosen[cell, kind, came], self.aimed[cell, kind, direction], columns)
+        chosen = np.flatnonzero(possible[self.chosen])
+        place, direction, reach = _grid(len(chosen), DIRECTIONS, len(RANGES))
+        cell, kind, came, receipt = np.unravel_index(chosen[place], self.chosen.shape)
+        real = possible[aimed := self.aimed[cell, kind, direction, reach]]
+        cell, kind, came, receipt, direction, reach = (
+            a[real] for a in (cell, kind, came, receipt, direction, reach)
+        )
+        columns = features.aim(kind, *centre(cell), came, receipt, direction, reach)
+        yield own_rows(self.chosen[cell, kind, came, receipt], aimed[real], columns)
 
-    def _after(self, choice: Ints, cell: Ints, came: Ints | int) -> Ints:
-        moving = self.chosen[cell, np.minimum(choice, MOVING - 1), came]
+    def _after(self, choice: Ints, cell: Ints, came: Ints | int, receipt: Ints | int) -> Ints:
+        moving = self.chosen[cell, np.minimum(choice, MOVING - 1), came, receipt * (choice == PASS)]
         return np.select([choice == SHOT, choice == END], [AFTER_SHOT, AFTER_END], moving)
+
+    def _aimed_at(self, landed: Ints, origin: Ints) -> Ints:
+        _, kind, direction, reach = self.describe(landed)
+        return np.asarray(self.aimed[origin, kind, direction, reach * (kind == PASS)])
 
     def landed(self, kind: Ints, origin: Ints, target: Ints) -> Ints:
         along, across = np.subtract(centre_of(self.pitch, target), centre_of(self.pitch, origin))
@@ -136,22 +159,17 @@ class PitchGraph:
     def costs(self, weights: Floats) -> Floats:
         return np.asarray(self.feature_table @ weights)[self.rows]
 
-    def constants_only(self) -> "PitchGraph":
-        plain = copy(self)
-        plain.feature_names = CHOICES
-        plain.feature_table = self.feature_table[:, : len(CHOICES)]
-        return plain
-
     def paths(self, steps: Steps) -> list[Ints]:
         """The states of each possession."""
         kind, shoots = np.minimum(steps.kind, MOVING - 1), steps.kind == SHOT
         landed = self.landed(kind, steps.origin, steps.target)
-        direction = self.describe(landed)[2]
-        came = np.where(steps.first, STILL, np.roll(direction, 1))
+        _, last, came, reach = self.describe(np.roll(landed, 1))
+        came = np.where(steps.first, STILL, came)
+        receipt = np.where(steps.first, OTHERWISE, receipt_of(last, reach))
         stages = (
             np.where(steps.first, self.won[steps.origin], -1),
-            self._after(steps.kind, steps.origin, came),
-            np.where(shoots, -1, self.aimed[steps.origin, kind, direction]),
+            self._after(steps.kind, steps.origin, came, receipt),
+            np.where(shoots, -1, self._aimed_at(landed, steps.origin)),
             np.where(shoots, -1, landed),
             np.where(steps.last & ~shoots, AFTER_END, -1),
         )

@@ -14,6 +14,7 @@ from intentio.errors import InputError
 
 KINDS = ("pass", "dribble", "cross", "clear", "shot")
 SHOT = MOVING = KINDS.index("shot")  # The kinds before it send the ball to a cell.
+PASS = KINDS.index("pass")
 GOAL_MOUTH = (LENGTH, WIDTH / 2)
 
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from intentio._support.wording import counted
@@ -38,13 +39,22 @@ class Fit:
     losses: pd.DataFrame
     history: pd.DataFrame
     findings: pd.DataFrame
+    _match_sizes: tuple[int, ...] = ()  # of `losses`, in rows
 
     def _mean(self, column: str) -> float | None:
         return float(self.losses[column].mean()) if len(self.losses) else None
 
     def _gap_error(self, column: str) -> float | None:
+        """A match's possessions share its teams' habits. But few matches give a noisy error, so it
+        is never taken as below that of independent possessions."""
         gaps = self.losses[column] - self.losses["model"]
-        return float(gaps.std() / len(gaps) ** 0.5) if len(gaps) > 1 else None
+        if len(gaps) < 2:
+            return None
+        variance = gaps.var() * len(gaps)
+        if (count := len(self._match_sizes)) > 1:
+            totals = np.bincount(np.arange(count).repeat(self._match_sizes), gaps - gaps.mean())
+            variance = max(variance, totals @ totals * count / (count - 1))
+        return float(variance**0.5 / len(gaps))
 
     @property
     def test_examples(self) -> int:

@@ -12,8 +12,8 @@ from intentio.paths.search.explored import FRONTIER, OutOfRoomError, Subgraph
 from intentio.paths.search.graphs import Keys, Source
 from intentio.paths.search.softstar import Search, arrivals, check_heuristic, diverges, gap_between
 from intentio.paths.sums.linear import DivergentLoopError
-from intentio.paths.sums.observed import Sums
-from intentio.paths.sums.path_sums import PathSums, soft_minimum, total
+from intentio.paths.sums.observed import Curvature, Sums
+from intentio.paths.sums.path_sums import PathSums, soft_minimum
 
 _TYPICAL = 500  # moves, that a sampled set keeps
 
@@ -28,7 +28,8 @@ class ChoiceSet:
         """With a `width`, it gives way to a `SampledSet` if it needs more than `max_states`."""
         self._width, self._seed = width, seed
         self._explored = explore(source, max_states, None)
-        self._starts: list[int] = []  # per path included
+        self._observed: list[Keys] = []
+        self._starts: list[int] = []  # of those paths
 
     @property
     def moves(self) -> int:
@@ -45,6 +46,7 @@ class ChoiceSet:
     def include(self, path: Keys) -> None:
         """Explore along an observed path, so that it is always in its own choice set."""
         explored = self._explored
+        self._observed.append(path)
         self._starts.append(explored.add(path[0]))
         while self.is_guided:  # Any other graph is listed in full.
             states = explored.index.find(path)
@@ -74,9 +76,8 @@ class ChoiceSet:
         return whole
 
     def _sampled(self, width: int) -> SampledSet:
-        explored = self._explored
-        starts = explored.index.keys[self._starts]
-        return SampledSet(explored.source, starts, width, self._seed, self.typical_moves(_TYPICAL))
+        source, typical = self._explored.source, self.typical_moves(_TYPICAL)
+        return SampledSet(source, self._observed, width, self._seed, typical)
 
     def _copy(self) -> "ChoiceSet":
         made = copy(self)
@@ -99,21 +100,18 @@ class ChoiceSet:
         trial = self._copy()
         trial._explored.reweigh(weights)
         try:
-            Search(trial._explored).run(tolerance)
-        except ConvergenceError as error:
+            Search(trial._explored).run(tolerance, sampling="by giving a width")
+        except ConvergenceError:
             if not self._width:
-                error.args = (str(error).replace("with paths.estimate", "by giving a width"),)
                 raise
             return trial._sampled(self._width).grown(weights, tolerance)
         trial._explored.forget_costs()
         return trial if trial._explored.expanded > self._explored.expanded else None
 
-    def measure(self, shares: Floats, weights: Floats, features: range) -> Sums:
-        """With the terms of the curvature for `features`."""
-        explored, count, width = self._explored, len(shares), len(weights)
+    def measure(self, shares: Floats, weights: Floats, wanted: Curvature) -> Sums:
+        explored = self._explored
         if not explored.moves:
-            means, later = np.zeros((count, len(features))), np.zeros((len(features), width))
-            return Sums(np.zeros(count), np.zeros(width), means, later, 0.0)
+            return Sums.nothing(len(shares), len(weights), wanted, 0.0)
         subgraph = explored.subgraph(with_frontier=True)
         places = np.empty(len(explored), np.int64)
         places[subgraph.states] = np.arange(len(explored))
@@ -128,8 +126,7 @@ class ChoiceSet:
                 counts, gap = sums.counts(starts, shares), 0.0
         except DivergentLoopError as loop:
             raise diverges(explored.name(int(subgraph.states[loop.state]))) from None
-        means, later = sums.moment_terms(table, rows, counts, starts, features)
-        return Sums(sums.to_go[starts], total(table, rows, counts), means, later, gap)
+        return Sums.of(sums, (table, rows, counts), starts, shares, wanted, gap)
 
     def _bounded_counts(
         self, subgraph: Subgraph, sums: PathSums, weights: Floats

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from intentio._support.arrays import Floats, Ints, Table
 from intentio._support.tasks import answers, check_executor
-from intentio.errors import ConvergenceError, DivergenceError, InputError, IntentioError
+from intentio.errors import ConvergenceError, DivergenceError, InputError, IntentioError, warn
 from intentio.fitting import Adagrad, Callback, Checkpoint, Descent, Errors, Location, Settings
 from intentio.model import as_count
 from intentio.paths.costs.choice_set import ChoiceSet
@@ -25,7 +25,7 @@ from intentio.paths.costs.sampled_set import SampledSet
 from intentio.paths.routes.columns import feature_names
 from intentio.paths.search.distribution import as_tolerance
 from intentio.paths.search.graphs import FeatureGraph, Source
-from intentio.paths.sums.observed import Measure, ObservedPaths, Sums
+from intentio.paths.sums.observed import Curvature, Measure, ObservedPaths, Sums
 from intentio.paths.sums.path_sums import summed_covariance
 
 _LOOSEST = 1.0  # nats of mean error past which a step has outrun what was explored
@@ -33,6 +33,7 @@ _TASK_MOVES = 200_000  # to sum over, which is worth the cost of a task
 _GRAPH_MOVES = 3_000  # that the call on one graph costs as much as
 _FEW_GRAPHS = 32
 _TASK_FEATURES = 32  # of one large graph's curvature. Each such task repeats the graph's gradient.
+_WIDER = "Raise the width, or give a better heuristic."
 
 Answer = TypeVar("Answer")
 
@@ -64,7 +65,7 @@ def fit_examples(
     executor: Executor | None = None,
     held_out: Iterable[Example] | None = None,
     optimizer: Adagrad | None = None,
-    standard_errors: Errors = "hessian",
+    standard_errors: Errors | None = "hessian",
     clusters: Iterable[Any] | None = None,
     callback: Callback | None = None,
     tolerance: float = 1e-4,
@@ -79,32 +80,41 @@ def fit_examples(
 
     Args:
         examples: Each an `Example`.
-        initial, l2, optimizer, standard_errors, clusters, callback, checkpoint: As in `fit`.
+        initial, l2, optimizer, clusters, callback, checkpoint: As in `fit`.
+        standard_errors: As in `fit`. `None` gives none, and spares a solve for each feature:
+            sampled paths steer the optimiser, to within 0.01 standard errors. It needs an `l2`.
         executor: Runs the work on each graph. For processes, the graphs must pickle.
         held_out: Examples to score, for `held_out_log_loss`, and not to learn from.
         tolerance: The most error in each example's log-probability, in nats.
         max_states: The most states to expand in each graph.
         width: With this, a graph that needs more than `max_states` is sampled as by `estimate`,
             once at this width. `tolerance` does not bind it, and the weights' standard errors
-            leave out its noise.
+            include its noise.
 
     Raises:
         InputError: A path is not in its graph, or some features are collinear or separate the data.
         ConvergenceError: A graph needs more than `max_states`, and `width` is absent or too small.
     """
     check_executor(executor)
-    settings = Settings(initial, l2, standard_errors, clusters, Checkpoint.of(checkpoint), callback)
+    errors = "hessian" if (is_rough := standard_errors is None) else standard_errors
+    settings = Settings(initial, l2, errors, clusters, Checkpoint.of(checkpoint), callback)
+    if is_rough and not l2:
+        raise InputError(
+            "With standard_errors=None nothing checks that the data fix the weights. Give an l2."
+        )
     descent = Descent(optimizer)
     width = None if width is None else as_count(width, "width")
     build = partial(_Examples, as_tolerance(tolerance), max_states, width, executor)
     objective = build(examples, "example")
+    objective.has_cheap_curvature = is_rough
     tests = None if held_out is None else build(held_out, "held-out example", objective.names)
-    fitted = fit_costs(objective, descent, settings)
-    if width and (least := objective.loss(fitted.weights).each.min()) < -1:
-        raise ConvergenceError(
-            f"At width={width:,} the samples miss most of the weight: an observed path outweighs "
-            f"its whole sample by {-least:.3g} nats. Raise the width, or give a better heuristic."
-        )
+    try:
+        fitted = fit_costs(objective, descent, settings)
+    except ConvergenceError as error:
+        if objective.sampled() and _WIDER not in str(error):
+            error.args = (f"{error} Some sums are sampled, and may be too noisy. {_WIDER}",)
+        raise
+    fitted = replace(fitted, covariance=None) if is_rough else fitted
     if tests is None:
         return fitted
     tests.refine(fitted.weights)
@@ -131,7 +141,8 @@ class _Examples(PathObjective):
         self._group = np.empty(len(listed), np.int64)
         self._titles: list[str] = []
         sets: list[ChoiceSet] = []  # per group
-        lengths, steps, features, before = [], [], [], 0
+        features: list[tuple[Source, list[Any]]] = []  # of each run of examples in one graph
+        lengths, steps, before = [], [], 0
         for number, example in enumerate(listed):
             with _blaming(f"{kind} {number}"):
                 if id(example.graph) not in sources:
@@ -146,10 +157,11 @@ class _Examples(PathObjective):
                     sets.append(ChoiceSet(source.starting_at(start), max_states, width, group))
                 sets[group].include(keys)
                 if moves.features is not None:
-                    own = getattr(source.graph, "feature_names", None)
-                    names = _agreed(names, own, source.width or 0)
-                    table = source.table
-                    features.append(moves.features if table is None else table[moves.features])
+                    if not features or features[-1][0] is not source:
+                        own = getattr(source.graph, "feature_names", None)
+                        names = _agreed(names, own, source.width or 0)
+                        features.append((source, []))
+                    features[-1][1].append(moves.features)
             lengths.append(len(keys) - 1)
             steps.append(before + moves.parents)
             before += len(keys) - 1
@@ -188,15 +200,16 @@ class _Examples(PathObjective):
     ) -> Iterator[tuple[int, list[Sums]]]:
         """Where graphs are too few to keep an executor busy, it shares out their features too."""
         owners, jobs, efforts = [], [], []
+        draws = self.has_cheap_curvature * bool(features) * (4 + 8 * len(weights) // self.count)
         few = self._executor is not None and len(groups) < _FEW_GRAPHS
         for group in groups:
             paths, own = self._sets[group], shares[self._members[group]]
             is_large = paths.moves * _TASK_FEATURES >= _TASK_MOVES
-            size = _TASK_FEATURES if few and is_large else len(weights)
+            size = _TASK_FEATURES if few and is_large and not draws else len(weights)
             for first in range(0, len(features) or 1, size):
                 some = features[first : first + size]
                 owners.append(group)
-                jobs.append(partial(paths.measure, own, weights, some))
+                jobs.append(partial(paths.measure, own, weights, Curvature(some, draws)))
                 efforts.append((paths.moves + _GRAPH_MOVES) * (1 + len(some) / 4) / _TASK_MOVES)
         for group, parts in groupby(self._each(owners, jobs, efforts), itemgetter(0)):
             yield group, [sums for _, sums in parts]
@@ -211,7 +224,9 @@ class _Examples(PathObjective):
             members = self._members[group]
             distances[members], self._gaps[group] = parts[0].distances, parts[0].gap
             gradient += parts[0].gradient
-            if curvature:
+            if curvature and self.has_cheap_curvature:
+                covariance += 2 * parts[0].later
+            elif curvature:
                 means[members] = own = np.hstack([part.means for part in parts])
                 later = np.vstack([part.later for part in parts])
                 covariance += summed_covariance(own, later, shares[members])
@@ -245,6 +260,23 @@ class _Examples(PathObjective):
                 self._grown.append(np.array(changed))
         return bool(changed)
 
+    def sampled(self) -> dict[int, SampledSet]:
+        return {group: x for group, x in enumerate(self._sets) if isinstance(x, SampledSet)}
+
+    def sampling_noise(self, weights: Floats) -> Floats:
+        jobs = {group: partial(paths.noise, weights) for group, paths in self.sampled().items()}
+        found = dict(self._each(list(jobs), list(jobs.values())))
+        if poor := [group for group, noise in found.items() if noise.nats > _LOOSEST]:
+            count = sum(len(self._members[group]) for group in poor)
+            told = (
+                f"The samples miss much of the weight in {count:,} of {self.count:,} examples, "
+                f"such as {self._titles[poor[0]]}: fresh ones differ by over a nat. {_WIDER}"
+            )
+            if 2 * count > self.count:
+                raise ConvergenceError(told)
+            warn(told)
+        return np.vstack([super().sampling_noise(weights), *(x.gradients for x in found.values())])
+
     def growth(self) -> dict[str, Any]:
         """The searches that found something. Their results would take gigabytes."""
         grown = np.vstack([np.empty((0, 2), np.int64), *self._grown])
@@ -269,7 +301,9 @@ class _Examples(PathObjective):
         return np.concatenate(moves), np.concatenate(repeatable)
 
 
-def _stacked(tables: list[Table]) -> Table:
+def _stacked(runs: list[tuple[Source, list[Any]]]) -> Table:
+    joined = ((source.table, np.concatenate(features)) for source, features in runs)
+    tables = [features if table is None else table[features] for table, features in joined]
     if any(map(sparse.issparse, tables)):
         return sparse.vstack([sparse.csr_array(table) for table in tables], format="csr")
     return np.concatenate(tables)

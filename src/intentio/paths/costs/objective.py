@@ -26,13 +26,15 @@ class PathObjective(Objective):
         expected = self.all_paths(weights, shares, curvature)
         taken = self.observed_paths(weights, shares, curvature)
         each = taken.distances - expected.distances
+        # With many features, the scores would take most of the time.
+        rows = slice(None if curvature and not self.has_cheap_curvature else 0)
         return Loss(
             each,
             float(shares @ each),
             taken.gradient - expected.gradient,
             expected.covariance - taken.covariance,
-            taken.means - expected.means,
-            np.sqrt(shares @ expected.means**2),
+            taken.means[rows] - expected.means[rows],
+            np.sqrt(shares[rows] @ expected.means[rows] ** 2),
         )
 
     @abstractmethod

@@ -286,7 +286,9 @@ class Source:
             return keys, Moves(keys[:0], keys[:0], np.empty(0), None)
         moves = self.expand(keys[:-1])
         taken = moves.children == keys[moves.parents + 1]
-        if (missing := np.setdiff1d(np.arange(len(keys) - 1), moves.parents[taken])).size:
+        if (
+            missing := np.flatnonzero(np.bincount(moves.parents[taken], None, len(keys) - 1) == 0)
+        ).size:
             before, after = keys[missing[0] : missing[0] + 2]
             raise InputError(
                 f"{what} goes from {self.name(before)} to {self.name(after)} in step "

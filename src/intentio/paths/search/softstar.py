@@ -90,7 +90,7 @@ class Search:
         self._admit()
         self._pending[0, LEAST] = 0
 
-    def run(self, tolerance: float) -> Solved:
+    def run(self, tolerance: float, sampling: str = "with paths.estimate") -> Solved:
         """Explore until `lower` is within the tolerance, and solve what was explored."""
         explored = self._explored
         try:
@@ -99,7 +99,7 @@ class Search:
             else:
                 self._guide(tolerance)
         except OutOfRoomError as limit:
-            raise self._too_large(str(limit), tolerance) from None
+            raise self._too_large(str(limit), tolerance, sampling) from None
         solved = self._backward_pass()
         if not (self._pending[explored.frontier(), ESTIMATE] < np.inf).any():
             self.lower = solved.to_go[0]
@@ -271,7 +271,7 @@ class Search:
             self._pending = np.broadcast_to(-np.inf, (len(explored), 3))
         return solved
 
-    def _too_large(self, limit: str, tolerance: float) -> ConvergenceError:
+    def _too_large(self, limit: str, tolerance: float, sampling: str) -> ConvergenceError:
         upper = float(self._backward_pass().to_go[0])
         if self._explored.source.heuristic is None:
             advice = "With no heuristic, all that is reachable must be explored. Give one"
@@ -281,7 +281,7 @@ class Search:
             advice = f"Allow a tolerance above {tolerance:.3g}, give a tighter heuristic"
         error = ConvergenceError(
             f"The search reached {limit} with the soft distance between {self.lower:.6g} and "
-            f"{upper:.6g}. {advice}, or raise the limit. Or sample the sum, with paths.estimate."
+            f"{upper:.6g}. {advice}, or raise the limit. Or sample the sum, {sampling}."
         )
         error.lower, error.upper = min(self.lower, upper), upper
         return error

@@ -60,7 +60,14 @@ class Draw(NamedTuple):
     is_exact: bool  # No wave was wider than allowed.
 
 
-def draw(source: Source, width: int, max_steps: int, rng: np.random.Generator) -> Draw:
+def draw(
+    source: Source,
+    width: int,
+    max_steps: int,
+    rng: np.random.Generator,
+    pinned: Sequence[Keys] = (),
+) -> Draw:
+    """`pinned` has, for each step, states that are kept for certain. That brings no bias."""
     keys, none = np.array([source.start], np.int64), np.zeros(0, np.int32)
     waves = [_Wave(keys, source.is_goal(keys), np.ones(1), none, none, np.zeros(0), None)]
     spent, distance = np.zeros(1), 0.0 if waves[0].goal[0] else np.inf
@@ -83,6 +90,8 @@ def draw(source: Source, width: int, max_steps: int, rng: np.random.Generator) -
         margin = (_SPENT if len(waves) > _PATIENCE else np.inf) if is_exact else np.log(10 * width)
         chances = np.ones(len(keys))
         chances[~goal] = _chances(promise, width, distance + margin)
+        if len(waves) < len(pinned):
+            chances[np.isin(keys, pinned[len(waves)])] = 1
         kept = np.ones(len(keys), bool)
         if len(drawn := np.flatnonzero(chances < 1)):
             kept[drawn] = np.diff(np.floor(chances[drawn].cumsum() + rng.random()), prepend=0) > 0

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import gcrotmk
 
 from intentio._support.arrays import Floats, Ints, Matrix
@@ -23,6 +22,7 @@ _ACCURACY = 1e-13
 _SMALL = 200  # states in a part that dense elimination may take
 _WIDEST_BAND = 2_000  # past which a sparse factorisation would fill in
 _SWEEPS = 12
+_MIXED = 6  # pairs of sweeps
 _LARGE = 50_000  # states in a part whose factors would take far more memory than its moves
 _SWEEPS_PER_BAND = 4  # that cost about as much as factorising such a part
 _STALLS = 4  # rounds of sweeps that may gain little, since the far corners settle late
@@ -108,19 +108,44 @@ class System:
             if (change := self._sweeps(states, given, x)) <= _ACCURACY:
                 return True
             stalls += not change < last_change / 8
+            is_steady = stalls == 1 and last_change / 8 <= change < last_change / 2
+            if is_steady and self._extrapolate(states, given, x, may_diverge):
+                return True
             last_change = change
-        if may_diverge:
-            self._scratch[states] = np.maximum(x[states] - before, 0)
-            refuse_growth(self._adjacency, self._weights, states, self._scratch)
-            self._scratch[states] = 0
+            # A sum that multiplies with each sweep would overflow before the last round.
+            if may_diverge and (stalls == _STALLS or change > 0.5):
+                self._scratch[states] = np.maximum(x[states] - before, 0)
+                refuse_growth(self._adjacency, self._weights, states, self._scratch)
+                self._scratch[states] = 0
         return False
+
+    def _extrapolate(self, states: Ints, given: Floats, x: Floats, may_diverge: bool) -> bool:
+        """Where paths mix well, few patterns of error are slow, and a mix of sweeps cancels them.
+
+        Unless that settles the part, `x` is left as it was, since it must stay below the answer.
+        """
+        start, last_change = x[states], np.inf
+        while True:
+            points = [x[states]]
+            for _ in range(_MIXED):
+                change = self._sweeps(states, given, x, 2)
+                points.append(x[states])
+            if change <= _ACCURACY and not (may_diverge and points[-1].min() < 0):
+                return True
+            if not _ACCURACY < change < last_change / 8:
+                x[states] = start
+                return False
+            steps, last_change = np.diff(points, axis=0), change
+            relative = steps / np.maximum(np.abs(points).max(axis=0), 1 / CEILING)
+            mix = np.linalg.lstsq(np.diff(relative, axis=0).T, relative[-1])[0]
+            x[states] -= mix @ steps[1:]
 
     def _persevere(self, part: int, states: Ints, given: Floats, x: Floats) -> bool:
         """On a flat graph, sweeps need about as many rounds as it is wide, and no more memory."""
         if (left := self._patience) is None or len(states) < _LARGE:
             return False
         if part not in left:
-            band = _bandwidth(self._rows(states)[:, states])
+            band = self._adjacency.bandwidth(part)
             left[part] = _SWEEPS_PER_BAND * band if band**2 < 16 * len(states) else 0
         while left[part] > 0:
             left[part] -= _SWEEPS
@@ -131,8 +156,8 @@ class System:
                 return True
         return False
 
-    def _sweeps(self, states: Ints, given: Floats, x: Floats) -> float:
-        for sweep in range(_SWEEPS):
+    def _sweeps(self, states: Ints, given: Floats, x: Floats, most: int = _SWEEPS) -> float:
+        for sweep in range(most):
             if (change := _sweep(*self._parts, states, given, x, sweep % 2 == 1)) <= _ACCURACY:
                 break
         return change
@@ -142,7 +167,7 @@ class System:
     ) -> None:
         try:
             if part not in self._direct:
-                self._direct[part] = self._prepare(states)
+                self._direct[part] = self._prepare(part, states)
             rows, solve = self._direct[part]
             if may_diverge and self.iterated and x[states].max() > WELL_SCALED:
                 return  # It would stagnate. The caller rescales by what the sweeps found.
@@ -157,23 +182,17 @@ class System:
         x[states] = np.nan_to_num(found, nan=CEILING).clip(-CEILING, CEILING)
 
     def _rows(self, states: Ints) -> Matrix:
-        offsets, targets = (a.view(np.int32) for a in self._parts[:2])
-        size = len(self._adjacency)
-        rows = sparse.csr_array((self._weights, targets, offsets), shape=(size, size))[states]
+        rows = self._adjacency.matrix(self._weights)[states]
         rows.eliminate_zeros()
         return rows
 
-    def _prepare(self, states: Ints) -> tuple[Matrix, Callable[[Floats], Floats]]:
+    def _prepare(self, part: int, states: Ints) -> tuple[Matrix, Callable[[Floats], Floats]]:
         rows = self._rows(states)
-        if _bandwidth(inner := rows[:, states]) <= _WIDEST_BAND:
+        inner = rows[:, states]
+        if self._adjacency.bandwidth(part) <= _WIDEST_BAND:
             return rows, factorise(inner).solve
         self.iterated = True
         return rows, partial(_iterate, sparse.eye_array(len(states), format="csr") - inner)
-
-
-def _bandwidth(matrix: Matrix) -> int:
-    place = np.argsort(reverse_cuthill_mckee(matrix))
-    return int(np.abs(np.subtract(*place[np.array(matrix.nonzero())])).max(initial=0))
 
 
 def _iterate(matrix: Matrix, given: Floats) -> Floats:

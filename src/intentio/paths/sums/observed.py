@@ -9,9 +9,17 @@ from intentio._support.arrays import Floats, Ints, Mask, Table, dense
 from intentio.errors import InputError
 from intentio.paths.sums.adjacency import Adjacency
 from intentio.paths.sums.path_sums import PathSums, total
+from intentio.paths.sums.walks import sampled_covariance
 
-MAX_FEATURES = 2_000  # A Hessian takes a solve for each.
+MAX_FEATURES = 2_500  # A Hessian takes a solve for each.
 MAX_CELLS = 250_000_000  # paths × features
+
+
+class Curvature(NamedTuple):
+    """Which of its terms are wanted."""
+
+    features: range = range(0)
+    draws: int = 0  # paths from each start, from which to estimate all of it, with no means
 
 
 class Sums(NamedTuple):
@@ -22,6 +30,30 @@ class Sums(NamedTuple):
     means: Floats
     later: Floats
     gap: float  # the most error in a distance
+
+    @classmethod
+    def nothing(cls, count: int, width: int, wanted: Curvature, gap: float) -> "Sums":
+        terms = len(wanted.features)
+        means, later = np.zeros((count, terms)), np.zeros((terms, width))
+        return cls(np.zeros(count), np.zeros(width), means, later, gap)
+
+    @classmethod
+    def of(
+        cls,
+        sums: PathSums,
+        moves: tuple[Table, Ints, Floats],
+        starts: Ints,
+        shares: Floats,
+        wanted: Curvature,
+        gap: float,
+    ) -> "Sums":
+        """`moves` is a table of features, each move's row in it, and its expected uses."""
+        if wanted.draws:
+            means = np.zeros((len(starts), 0))
+            later = sampled_covariance(sums, *moves[:2], starts, shares, wanted.draws) / 2
+        else:
+            means, later = sums.moment_terms(*moves, starts, wanted.features)
+        return cls(sums.to_go[starts], total(*moves), means, later, gap)
 
 
 class Measure(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from intentio._support.arrays import Floats, Ints, Mask, offsets_of, spans
+from intentio._support.arrays import Floats, Ints, Mask, Table, dense, offsets_of, spans
 from intentio._support.compiled import kernel
 from intentio.errors import InputError
 from intentio.paths.sums.path_sums import PathSums
@@ -14,6 +14,7 @@ from intentio.paths.sums.path_sums import PathSums
 MAX_STEPS = 200_000_000
 
 _DRAWS = 1 << 16
+_CELLS = 1 << 22  # of paths times features, held at once
 
 
 def likeliest(sums: PathSums, goal: Mask, count: int) -> list[Ints]:
@@ -79,6 +80,24 @@ def draw(sums: PathSums, starts: Ints, rng: np.random.Generator) -> tuple[Ints, 
         if (steps := steps + len(moves)) > MAX_STEPS:
             raise InputError(f"The paths would have over {MAX_STEPS:,} steps in all. Draw fewer.")
     return np.concatenate(pieces), lengths.cumsum()
+
+
+def sampled_covariance(
+    sums: PathSums, table: Table, rows: Ints, starts: Ints, shares: Floats, draws: int
+) -> Floats:
+    """Of a path's features, added up over `starts` by share, from so many paths from each."""
+    width, rng = table.shape[1], np.random.default_rng(0)
+    covariance = np.zeros((width, width))
+    for some in np.array_split(np.arange(len(starts)), len(starts) * draws * width // _CELLS + 1):
+        moves, offsets = draw(sums, starts[some].repeat(draws), rng)
+        shape = len(offsets) - 1, table.shape[0]
+        uses = sparse.csr_array((np.ones(len(moves)), rows[moves], offsets), shape=shape)
+        totals = dense((uses @ table).astype(np.float32)).reshape(len(some), draws, width)
+        totals -= totals.mean(axis=1, keepdims=True)
+        totals *= np.sqrt(shares[some] / (draws - 1)).astype(np.float32)[:, None, None]
+        flat = totals.reshape(-1, width)
+        covariance += flat.T @ flat
+    return covariance
 
 
 @kernel
