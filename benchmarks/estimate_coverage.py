@@ -6,7 +6,7 @@ Grids have cycles, and are summed exactly by SciPy. Real skeletons are summed by
 import argparse
 import time
 import warnings
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -63,15 +63,10 @@ def report(name, cases):
     print(f"{name:28}{len(found):>6}{covered:>9.1%}{error:>12.3f}{warned:>9.1%}", flush=True)
 
 
-def skeletons(drawings, edges, bend):
-    found = (handwriting.skeleton(drawing.picture, bend=bend) for drawing in drawings)
-    return (skeleton for skeleton in found if len(skeleton) in edges)
-
-
 def cut_into(edges, drawings):
     """The drawings that some fineness of cut gives so many edges."""
     for drawing in drawings:
-        for bend in np.geomspace(0.01, 0.15, 40):
+        for bend in np.geomspace(0.01, 0.15, 20):
             if len(skeleton := handwriting.skeleton(drawing.picture, bend=bend)) == edges:
                 yield skeleton
             if len(skeleton) <= edges:
@@ -81,7 +76,7 @@ def cut_into(edges, drawings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="has Omniglot's two zips")
-    parser.add_argument("--cases", type=int, default=200)
+    parser.add_argument("--cases", type=int, default=1_000)
     options = parser.parse_args()
     rng = np.random.default_rng(0)
     print("graphs                       cases  covered  mean error   warned")
@@ -99,18 +94,24 @@ def main():
     files = [options.folder / f"{kind}_background_small1.zip" for kind in ("strokes", "images")]
     drawings = handwriting.read_omniglot(*files, alphabet="Korean")
     weights = handwriting.latin_model().weights
-    report(
-        "skeletons of 10 to 14 edges",
-        (
+    sizes = "skeletons of 10 to 14 edges", range(10, 15), 6, 100, options.cases // 2
+    for name, edges, tracked, width, count in (
+        sizes,
+        ("of 20 edges", [20], 12, 500, options.cases // 10),
+    ):
+        cuts = (cut_into(size, drawings[first :: len(edges)]) for first, size in enumerate(edges))
+        report(
+            name,
             (
-                PenGraph(x, tracked=6),
-                PenGraph(x, tracked=len(x))._database(weights).distance,
-                {"weights": weights, "width": 100},
-            )
-            for x in islice(skeletons(drawings, range(10, 15), 0.15), options.cases)
-        ),
-    )
-    for skeleton in islice(cut_into(25, drawings), 5):
+                (
+                    PenGraph(x, tracked=tracked),
+                    PenGraph(x, tracked=len(x))._database(weights).distance,
+                    {"weights": weights, "width": width},
+                )
+                for x in islice(chain.from_iterable(zip(*cuts, strict=False)), count)
+            ),
+        )
+    for skeleton in islice(cut_into(25, drawings), 10):
         began = time.perf_counter()
         found = paths.estimate(PenGraph(skeleton), weights=weights)
         print(f"25 edges: {found} in {time.perf_counter() - began:.1f} s", flush=True)

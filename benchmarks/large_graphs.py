@@ -191,13 +191,14 @@ class Stopwatch(logging.Handler):
 
 
 def measure(name, tolerance):
-    graph, stopwatch = GRAPHS[name](), Stopwatch()
+    stopwatch = Stopwatch()
     logging.getLogger("intentio").addHandler(stopwatch)
     logging.getLogger("intentio").setLevel(logging.INFO)
     warm_up = paths.from_successors(0, lambda s: [(s + 1, 2), (s // 2, 2)], lambda s: s == 300)
     paths.softstar(warm_up, heuristic=np.zeros_like)
     paths.softstar(Subsets(8), heuristic=lambda states: np.full(len(states), -20.0))
     before, began = peak_bytes(), time.perf_counter()
+    graph = GRAPHS[name]()  # which builds the heuristic's tables
     found = paths.softstar(graph, heuristic=graph.heuristic, tolerance=tolerance, max_states=10**8)
     seconds, used = time.perf_counter() - began, peak_bytes() - before
     print(
@@ -208,13 +209,24 @@ def measure(name, tolerance):
     )
 
 
+def alone(job, *arguments):
+    """A process starts with its parent's peak memory, so the parent must do no work."""
+    run = multiprocessing.get_context("spawn").Process(target=job, args=arguments)
+    run.start()
+    run.join()
+    if run.exitcode:
+        raise SystemExit(run.exitcode)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--graph", choices=list(GRAPHS), action="append")
     parser.add_argument("--tolerance", type=float, action="append")
     parser.add_argument("--items", type=int, default=20, help="to take subsets of")
+    parser.add_argument("--repeats", type=int, default=1)
     options = parser.parse_args()
-    beside_expand(options.items)
+    for _ in range(options.repeats):
+        alone(beside_expand, options.items)
     print(f"{'':65}million moves/s")
     print(
         "graph        states tolerance    expanded        moves  seconds   searching    in all"
@@ -222,14 +234,8 @@ def main():
     )
     for name in options.graph or GRAPHS:
         for tolerance in options.tolerance or TOLERANCES[name]:
-            # A process of its own, so that its peak memory is its own.
-            run = multiprocessing.get_context("spawn").Process(
-                target=measure, args=(name, tolerance)
-            )
-            run.start()
-            run.join()
-            if run.exitcode:
-                raise SystemExit(run.exitcode)
+            for _ in range(options.repeats):
+                alone(measure, name, tolerance)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def too_wide():
         (lambda: fitted(clusters=[[1], [2]]), "a label for each of the 2 paths"),
         (lambda: fitted(clusters=["x", "x"]), "two or more clusters"),
         (lambda: fitted(callback="print"), "callback is a function"),
-        (too_wide, "1,000,000 features .* limit is 2,000"),
+        (too_wide, "1,000,000 features .* limit is 2,500"),
     ],
 )
 def test_a_bad_argument_of_a_search_or_fit_is_named(call, message):

@@ -9,7 +9,7 @@ from path_oracles import Dense, Listed
 
 import intentio as it
 from intentio import paths
-from intentio.paths.search.pushing import fading
+from intentio.paths.search.backward import fading
 
 
 class Ranked(Listed):

@@ -7,10 +7,11 @@ import numpy as np
 from intentio._support.arrays import Floats, dense
 from intentio.errors import ConvergenceError
 from intentio.paths.costs.sampled_set import SampledSet
+from intentio.paths.search.backward import diverges
 from intentio.paths.search.distribution import explore
 from intentio.paths.search.explored import FRONTIER, OutOfRoomError, Subgraph
 from intentio.paths.search.graphs import Keys, Source
-from intentio.paths.search.softstar import Search, arrivals, check_heuristic, diverges, gap_between
+from intentio.paths.search.softstar import Search, arrivals, check_heuristic, gap_between
 from intentio.paths.sums.linear import DivergentLoopError
 from intentio.paths.sums.observed import Curvature, Sums
 from intentio.paths.sums.path_sums import PathSums, soft_minimum

@@ -12,7 +12,7 @@ from intentio._support.arrays import Floats, Ints, Mask, offsets_of, sum_by
 from intentio.paths.routes.factored import Block, Factors
 from intentio.paths.routes.link_graph import LinkGraph
 from intentio.paths.routes.route_model import Totals
-from intentio.paths.search.softstar import diverges
+from intentio.paths.search.backward import diverges
 from intentio.paths.sums.linear import DivergentLoopError
 from intentio.paths.sums.path_sums import PathSums
 

@@ -14,7 +14,7 @@ from intentio.paths.routes.first_passage import alone
 from intentio.paths.routes.link_graph import LinkGraph
 from intentio.paths.routes.recursive_logit import distinct_pairs, draw_trips
 from intentio.paths.routes.route_model import Totals
-from intentio.paths.search.softstar import diverges
+from intentio.paths.search.backward import diverges
 from intentio.paths.sums.batched import Pattern
 from intentio.paths.sums.linear import LEAST_PIVOT, DivergentLoopError
 from intentio.paths.sums.path_sums import PathSums

@@ -14,11 +14,12 @@ from intentio._support import display
 from intentio._support.arrays import Floats, read_only
 from intentio.errors import InputError
 from intentio.model import as_count, as_floats, as_generator, as_number
+from intentio.paths.search.backward import Solved
 from intentio.paths.search.expectations import Missed, Tilted
 from intentio.paths.search.explored import Explored, Subgraph
 from intentio.paths.search.graphs import Graph, Heuristic, Source
 from intentio.paths.search.heuristics import Converted
-from intentio.paths.search.softstar import Search, Solved
+from intentio.paths.search.softstar import Search
 from intentio.paths.sums import walks
 from intentio.paths.sums.path_sums import PathSums, total
 

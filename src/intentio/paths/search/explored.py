@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy, deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 
-from intentio._support.arrays import Floats, Ints, Mask, Table
+from intentio._support.arrays import Floats, Ints, Mask, Table, spans
 from intentio._support.compiled import kernel, loop
 from intentio.errors import InputError
 from intentio.paths.search.graphs import Moves, Source
@@ -47,8 +48,8 @@ class Explored:
 
     Attributes:
         slots: Per state, `FRONTIER`, `GOAL`, or its place among the expanded.
-        depths: Per state, the length of the path that found it.
-        ranks: Per state, if the graph has them.
+        levels: Per state, its rank or, with none, the length of the path that found it, up to
+            65,535.
         expansions: The expanded states, in that order.
         offsets: Per expanded state, its first move.
         children, costs: Per move.
@@ -58,12 +59,12 @@ class Explored:
 
     def __init__(self, source: Source, max_states: int, max_moves: int) -> None:
         self.source, self.max_states, self.max_moves = source, max_states, max_moves
-        self.index, self.ranks = Index(), np.empty(0, np.int64)
-        self.slots, self.depths = np.empty(64, np.int32), np.zeros(64, np.int32)
+        self.index, self.slots = Index(), np.empty(64, np.int32)
+        self.levels: Ints = np.empty(64, np.int64 if source.is_ranked else np.uint16)
         self.expansions, self.offsets = np.empty(64, np.uint32), np.zeros(65, np.uint32)
         self.children, self.costs = np.empty(64, np.uint32), np.empty(64)
         self._features = np.empty(0)  # per move: its features, or their row in the source's table
-        self.expanded = self.moves = self._rounds = 0
+        self.expanded = self.moves = self._rounds = self._admitted = 0
         self._subgraphs: dict[bool, Subgraph] = {}
         self.add(source.start)
 
@@ -72,12 +73,7 @@ class Explored:
 
     def __getstate__(self) -> dict[str, object]:
         """Only what is in use, so that little is copied or sent to a worker."""
-        used = {
-            "slots": len(self),
-            "depths": len(self),
-            "ranks": len(self),
-            "expansions": self.expanded,
-        }
+        used = {"slots": len(self), "levels": len(self), "expansions": self.expanded}
         used |= dict.fromkeys(("children", "costs", "_features"), self.moves)
         used["offsets"] = self.expanded + 1
         trimmed = {name: getattr(self, name)[:length] for name, length in used.items()}
@@ -91,10 +87,9 @@ class Explored:
 
     def add(self, key: int) -> int:
         """The number of a state, which joins the frontier if it is new."""
-        known, number = len(self), np.empty(1, np.uint32)
+        number = np.empty(1, np.uint32)
         self.index.add(np.array([key], np.int64), number)
-        self._admit(known)
-        self.depths[known : len(self)] = 0
+        self._admit()
         self._subgraphs.clear()
         return int(number[0])
 
@@ -103,6 +98,11 @@ class Explored:
 
     def frontier(self, first: int = 0) -> Ints:
         return first + np.flatnonzero(self.slots[first : len(self)] == FRONTIER)
+
+    def moves_of(self, states: Ints) -> tuple[Ints, Ints]:
+        """Per move of some expanded states, its source's position among them, and its number."""
+        slots = self.slots[states]
+        return spans(*self.offsets[[slots, slots + 1]].astype(np.int64))
 
     def frontiers(self) -> Iterator[Ints]:
         """Each layer of a full listing, given that the one before has been expanded."""
@@ -114,28 +114,50 @@ class Explored:
     def expand(self, states: Ints) -> None:
         """Expand distinct frontier states, in batches."""
         self._subgraphs.clear()
+        batches = self._batches(states)
+        if len(states) * (self.moves + 1) < _BATCH_MOVES * (self.expanded + 1):
+            for batch, found in batches:
+                self._store(found)
+                self._link(batch, found.parents)
+            return
+        # One batch is stored while the graph makes the next. Its code stays on the caller's thread.
+        with ThreadPoolExecutor(1) as helper:
+            ahead = next(batches, None)
+            while ahead is not None:
+                batch, found = ahead[0], deepcopy(ahead[1])  # The graph may use its arrays again.
+                stored = helper.submit(self._store, found)
+                try:
+                    ahead = next(batches, None)
+                finally:
+                    stored.result()
+                    self._link(batch, found.parents)
+
+    def _batches(self, states: Ints) -> Iterator[tuple[Ints, Moves]]:
+        expanded, moves, keys = self.expanded, self.moves, self.index.keys
         while len(states):
-            if self.expanded >= self.max_states:
+            if expanded >= self.max_states:
                 raise OutOfRoomError(f"max_states={self.max_states:,}")
             self._rounds += 1
             if self._rounds > (most := max(self.max_states // 20, _LEAST_ROUNDS)):
                 raise OutOfRoomError(
                     f"{most:,} calls of expand, the most for max_states={self.max_states:,},"
                 )
-            size = _BATCH_MOVES * (self.expanded + 1) // (self.moves + 1) + 1
-            size = min(size, 4 * self.expanded + 16, self.max_states - self.expanded)
+            size = _BATCH_MOVES * (expanded + 1) // (moves + 1) + 1
+            size = min(size, 4 * expanded + 16, self.max_states - expanded)
             batch, states = states[:size].astype(np.uint32), states[size:]
-            self._store(batch, self.source.expand(self.index.keys[batch]))
+            found = self.source.expand(keys[batch])
+            expanded, moves = expanded + len(batch), moves + len(found.parents)
+            if moves > self.max_moves:
+                raise OutOfRoomError(f"max_moves={self.max_moves:,}")
+            yield batch, found
 
-    def _store(self, batch: Ints, found: Moves) -> None:
-        known, first, last = len(self), self.moves, self.moves + len(found.parents)
-        if last > self.max_moves:
-            raise OutOfRoomError(f"max_moves={self.max_moves:,}")
-        done = self.expanded + len(batch)
-        self.expansions = with_room(self.expansions, self.expanded, done)
-        self.offsets = with_room(self.offsets, self.expanded + 1, done + 1)
-        self.children = with_room(self.children, first, last)
-        self.costs = with_room(self.costs, first, last)
+    def make_room(self, moves: int) -> None:
+        self.children = with_room(self.children, self.moves, min(moves, self.max_moves))
+        self.costs = with_room(self.costs, self.moves, min(moves, self.max_moves))
+
+    def _store(self, found: Moves) -> None:
+        first, last = self.moves, self.moves + len(found.parents)
+        self.make_room(last)
         self.costs[first:last] = found.costs
         if found.features is not None:
             if not first:
@@ -144,49 +166,46 @@ class Explored:
             self._features = with_room(self._features, first, last)
             self._features[first:last] = found.features
         self.index.add(found.children, self.children[first:last])
-        self._admit(known)
+
+    def _link(self, batch: Ints, parents: Ints) -> None:
+        """Give the moves just stored to their sources."""
+        known, first, last = self._admitted, self.moves, self.moves + len(parents)
+        done = self.expanded + len(batch)
+        self.expansions = with_room(self.expansions, self.expanded, done)
+        self.offsets = with_room(self.offsets, self.expanded + 1, done + 1)
+        self._admit()
         self.expansions[self.expanded : done] = batch
-        _link(
-            batch,
-            found.parents,
-            self.children[first:last],
-            known,
-            self.expanded,
-            self.slots,
-            self.depths,
-            self.offsets,
-        )
+        children, offsets = self.children[first:last], self.offsets[self.expanded : done + 1]
+        self.slots[batch] = np.arange(self.expanded, done, dtype=np.int32)
+        ranked = self.source.is_ranked
+        fall = _attach(batch, parents, children, known, self.levels, ranked, offsets)
         self.expanded, self.moves = done, last
-        if self.source.is_ranked:
-            self._check_ranks(batch, found.parents, self.children[first:last])
+        if fall >= 0:
+            raise self._falling(int(batch[parents[fall]]), int(children[fall]))
         if first // _REPORT_MOVES != last // _REPORT_MOVES:
             _log.info("Exploring: %s states, %s moves", f"{done:,}", f"{last:,}")
 
-    def _check_ranks(self, batch: Ints, parents: Ints, children: Ints) -> None:
-        if (move := _first_fall(self.ranks, batch, parents, children)) >= 0:
-            before, after = int(batch[parents[move]]), int(children[move])
-            raise InputError(
-                f"Every move must raise the rank, but one goes from {self.name(before)}, of rank "
-                f"{self.ranks[before]}, to {self.name(after)}, of rank {self.ranks[after]}. If "
-                "the graph has cycles, leave rank out."
-            )
+    def _falling(self, before: int, after: int) -> InputError:
+        return InputError(
+            f"Every move must raise the rank, but one goes from {self.name(before)}, of rank "
+            f"{self.levels[before]}, to {self.name(after)}, of rank {self.levels[after]}. If "
+            "the graph has cycles, leave rank out."
+        )
 
-    def _admit(self, first: int) -> None:
-        count = len(self)
+    def _admit(self) -> None:
+        first, count, self._admitted = self._admitted, len(self), len(self)
         if count > first:
             self.slots = with_room(self.slots, first, count)
-            self.depths = with_room(self.depths, first, count)
-            self.slots[first:count] = FRONTIER - self.source.is_goal(self.index.keys[first:])
-            if self.source.is_ranked:
-                self.ranks = with_room(self.ranks, first, count)
-                self.ranks[first:count] = self.source.ranks(self.index.keys[first:])
+            self.levels, keys = with_room(self.levels, first, count), self.index.keys[first:]
+            self.slots[first:count] = FRONTIER - self.source.is_goal(keys)
+            self.levels[first:count] = self.source.ranks(keys) if self.source.is_ranked else 0
 
-    def by_rank(self, states: Ints) -> Ints:
-        """The order that sorts them, with ties as they stand, which suits the cache."""
-        ranks = self.ranks[states]
-        if len(ranks) and int(ranks.max()) - int(ranks.min()) < 2**16:
-            return np.argsort((ranks - ranks.min()).astype(np.uint16), stable=True)  # by radix
-        return np.argsort(ranks, stable=True)
+    def by_level(self, states: Ints) -> Ints:
+        """Sorted, with ties as they stand, which suits the cache."""
+        states = np.ascontiguousarray(states, np.uint32)
+        if len(counted := _counting_sort(states, self.levels)) == len(states):
+            return counted
+        return states[np.argsort(self.levels[states], stable=True)]
 
     def features(self) -> tuple[Table, Ints]:
         """A table of features, and each move's row in it."""
@@ -222,7 +241,7 @@ class Explored:
             )
             adjacency = Adjacency(offsets, targets[:count])
             if self.source.is_ranked:
-                adjacency.follow(self.by_rank(states)[::-1])
+                adjacency.follow(place[self.by_level(states)[::-1]])
             self._subgraphs[with_frontier] = Subgraph(
                 states,
                 adjacency,
@@ -237,34 +256,52 @@ class Explored:
 
 
 @loop
-def _first_fall(ranks: Ints, batch: Ints, parents: Ints, children: Ints) -> int:
-    for move in range(len(parents)):
-        if ranks[children[move]] <= ranks[batch[np.uint64(parents[move])]]:
-            return move
-    return -1
-
-
-@kernel
-def _link(
+def _attach(
     batch: Ints,
     parents: Ints,
     children: Ints,
     known: int,
-    expanded: int,
-    slots: Ints,
-    depths: Ints,
+    levels: Ints,
+    is_ranked: bool,
     offsets: Ints,
-) -> None:
-    move = 0
-    for position in range(len(batch)):
-        slots[batch[position]] = expanded + position
-        first = move
-        while move < len(parents) and parents[move] == position:
-            if children[move] == known:  # New states were numbered in this same order.
-                depths[known] = depths[batch[position]] + 1
-                known += 1
-            move += 1
-        offsets[expanded + position + 1] = offsets[expanded + position] + move - first
+) -> int:
+    """Fill in the batch's offsets and its children's depths. Returns a move that fails to rise."""
+    for place in range(len(batch)):
+        offsets[place + 1] = offsets[0]
+    for move in range(len(parents)):
+        position = np.uint64(parents[move])
+        offsets[position + np.uint64(1)] = offsets[0] + move + 1
+        level = levels[batch[position]]
+        if is_ranked:
+            if levels[children[move]] <= level:
+                return move
+        else:  # New states were numbered in this same order.
+            is_new = children[move] == known
+            levels[children[move]] += min(level + 1, 2**16 - 1) * is_new
+            known += is_new
+    for place in range(len(batch)):  # for states with no moves
+        offsets[place + 1] = max(offsets[place + 1], offsets[place])
+    return -1
+
+
+@kernel
+def _counting_sort(states: Ints, levels: Ints) -> Ints:
+    """Nothing, if the levels are too far apart."""
+    lowest, highest = np.inf, -np.inf
+    for state in states:
+        lowest, highest = min(lowest, levels[state]), max(highest, levels[state])
+    if not -(2.0**52) < lowest <= highest < min(lowest + 4 * len(states) + 256, 2.0**52):
+        return np.empty(0, np.uint32)
+    base, ordered = np.int64(lowest), np.empty(len(states), np.uint32)
+    free = np.zeros(int(highest - lowest) + 2, np.uint32)
+    for state in states:
+        free[levels[state] - base + 1] += 1
+    for level in range(1, len(free)):
+        free[level] += free[level - 1]
+    for state in states:
+        ordered[free[levels[state] - base]] = state
+        free[levels[state] - base] += 1
+    return ordered
 
 
 @kernel

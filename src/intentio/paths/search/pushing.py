@@ -1,92 +1,69 @@
 """The kernels that pass weight on through the explored graph.
 
-A state's row of `pending` is `(least, multiple, estimate)`. The weight that has arrived and not
-been passed on is `multiple * exp(-least)`, which cannot underflow, and `estimate` is the heuristic.
-Its promise is `-log(weight) + estimate`: the least soft cost of the paths that it may still make.
+A state's row of `pending` is `(spent, estimate)`. The weight that has arrived and not been passed
+on is at most `exp(-spent)`, and `estimate` is the heuristic. Their sum is its promise: the least
+soft cost of the paths that it may still make. These only steer the search and bound what it misses,
+so they are rounded the safe way and need not be exact.
 """
 
 import numpy as np
 
 from intentio._support.arrays import Floats, Ints, Mask
-from intentio._support.compiled import kernel, loop, prefetch, step
+from intentio._support.compiled import kernel, prefetch, step
 from intentio.paths.search.explored import FRONTIER, GOAL
-from intentio.paths.sums.path_sums import NEGLIGIBLE
 
-LEAST, MULTIPLE, ESTIMATE = range(3)
+SPENT, ESTIMATE = range(2)
 
-
-@step
-def fading(nats: float) -> float:
-    """`exp(-nats)` to rounding, from 0 to 300. Unlike the C library's, its calls overlap."""
-    power = -min(nats, 300.0) * 1.4426950408889634
-    shifted = power + 6755399441055744.0  # This leaves the nearest integer in the last bits.
-    whole = shifted - 6755399441055744.0
-    x = (-min(nats, 300.0) - whole * 0.6931471803691238) - whole * 1.9082149292705877e-10
-    square = x * x
-    fourth = square * square
-    low = (1 + x) + square * (1 / 2 + x * (1 / 6))
-    middle = (1 / 24 + x * (1 / 120)) + square * (1 / 720 + x * (1 / 5040))
-    high = (1 / 40320 + x * (1 / 362880)) + square * (1 / 3628800 + x * (1 / 39916800))
-    series = low + fourth * (middle + fourth * (high + fourth * (1 / 479001600)))
-    scale = np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
-    return float(series * scale)
+# What a weight gains in nats from another so many nats lighter. It is convex, so chords lie above.
+_KNOTS, _LIGHTEST = 64, 32.0  # to a nat, and nats
+_GAINS = np.logaddexp(0, -np.arange(_KNOTS * _LIGHTEST + 2) / _KNOTS)
 
 
 @step
-def _rough_log(value: float) -> float:
-    """Never above `log(value)`, nor 0.06 below it. A float's bits are nearly its logarithm."""
-    return float(np.float64(value).view(np.int64) * 2.0**-52 - 1023) * 0.6931471805599453
-
-
-@step
-def _promise(pending: Floats, state: int) -> float:
-    least, multiple = pending[state, LEAST], pending[state, MULTIPLE]
-    return float(least + pending[state, ESTIMATE] - _rough_log(multiple))
-
-
-@step
-def _receive(pending: Floats, state: int, cost: float) -> float:
-    """Returns its new promise. There is no branch, since none could be predicted."""
-    gain = pending[state, LEAST] - cost
-    share, lowers = fading(abs(gain)), np.float64(gain > 0)
-    kept, added = max(share, 1 - lowers), max(share, lowers)
-    pending[state, LEAST] = min(pending[state, LEAST], cost)
-    pending[state, MULTIPLE] = pending[state, MULTIPLE] * kept + added
-    return _promise(pending, state)
+def _joined(one: float, other: float) -> float:
+    """Their soft minimum, or up to 1e-5 less. There is no branch, since none could be predicted."""
+    apart = abs(one - other)  # NaN if both are infinite
+    apart = (apart if apart < _LIGHTEST else _LIGHTEST) * _KNOTS
+    knot = np.uint32(apart)
+    gain = _GAINS[knot] + (apart - knot) * (_GAINS[knot + np.uint32(1)] - _GAINS[knot])
+    return float(min(one, other) - gain)
 
 
 @kernel
 def survey(pending: Floats, slots: Ints) -> tuple[float, float, float, int]:
     """`-log Z`, `-log U`, the best promise, and how many frontier states may lead to a goal."""
-    least, terms = np.full(2, np.inf), np.zeros(2)
-    best, open_states = np.inf, 0
+    found, best, open_states = np.inf, np.inf, 0
+    missed = np.full(8, np.inf)  # Sums side by side need not wait for each other.
     for state in range(len(slots)):
-        open_states += slots[state] == FRONTIER and pending[state, ESTIMATE] < np.inf
-        cost = pending[state, LEAST] + pending[state, ESTIMATE]
-        if not cost < np.inf:
-            continue
-        side = 0 if slots[state] == GOAL else 1
-        if side:
-            best = min(best, _promise(pending, state))
-        if cost < least[side]:
-            terms[side] = terms[side] * np.exp(cost - least[side]) + pending[state, MULTIPLE]
-            least[side] = cost
-        elif cost - least[side] < 2 * NEGLIGIBLE:
-            terms[side] += pending[state, MULTIPLE] * np.exp(least[side] - cost)
-    return least[0] - np.log(terms[0]), least[1] - np.log(terms[1]), best, open_states
+        open_states += (slots[state] == FRONTIER) & (pending[state, ESTIMATE] < np.inf)
+        promise = pending[state, SPENT] + pending[state, ESTIMATE]
+        if slots[state] == GOAL:
+            found = -np.logaddexp(-found, -promise)
+        else:
+            promise = promise if promise < np.inf else np.inf
+            best = min(best, promise)
+            missed[state & 7] = _joined(missed[state & 7], promise)
+    total = np.inf
+    for part in missed:
+        total = _joined(total, part)
+    return found, total, best, open_states
 
 
 @kernel
-def promising(pending: Floats, slots: Ints, threshold: float) -> tuple[Ints, Floats]:
-    """The states whose promise is within the threshold, and those promises."""
-    states, promises = np.empty(len(slots), np.uint32), np.empty(len(slots))
-    count = 0
+def promising(pending: Floats, slots: Ints, threshold: float, ties: int) -> tuple[Ints, int]:
+    """The states whose promise is within the threshold, and how many are on the frontier.
+
+    Of those on the frontier that just equal it, only the first `ties` are taken.
+    """
+    states, count, unexpanded = np.empty(len(slots) + 1, np.uint32), 0, 0
     for state in range(len(slots)):
-        promise = _promise(pending, state)
-        if slots[state] != GOAL and promise <= threshold:
-            states[count], promises[count] = state, promise
-            count += 1
-    return states[:count], promises[:count]
+        states[count] = state
+        promise, is_new = pending[state, SPENT] + pending[state, ESTIMATE], slots[state] == FRONTIER
+        is_tied = is_new & (promise == threshold)
+        ties -= is_tied
+        taken = (slots[state] != GOAL) & (promise <= threshold) & ~(is_tied & (ties < 0))
+        count, unexpanded = count + taken, unexpanded + (taken & is_new)
+    return states[:count], unexpanded
 
 
 @step
@@ -102,14 +79,14 @@ def _look_ahead(
     """Each load that a state needs gives the address of the next, so they are begun in stages."""
     if place + 16 < len(wave):
         prefetch(slots, wave[place + 16])
-        prefetch(pending, 3 * np.int64(wave[place + 16]))
+        prefetch(pending, 2 * np.int64(wave[place + 16]))
         prefetch(offsets, slots[wave[place + 12]])
         first = offsets[slots[wave[place + 8]]]
         prefetch(children, first)
         prefetch(costs, first)
         near = slots[wave[place + 3]]
         for move in range(offsets[near], offsets[near + 1]):
-            prefetch(pending, 3 * np.int64(children[move]))
+            prefetch(pending, 2 * np.int64(children[move]))
 
 
 @kernel
@@ -143,15 +120,15 @@ def push(
         for place, state in enumerate(wave):
             _look_ahead(offsets, children, costs, slots, pending, wave, place)
             queued[state] = False
-            arrived = pending[state, LEAST] - np.log(pending[state, MULTIPLE])
-            pending[state, LEAST], pending[state, MULTIPLE] = np.inf, 1.0
+            arrived, pending[state, SPENT] = pending[state, SPENT], np.inf
             first, last = offsets[slots[state]], offsets[slots[state] + 1]
             work += 1 + int(last - first)
             for move in range(first, last):
                 child = children[move]
-                joins = (_receive(pending, child, arrived + costs[move]) <= threshold) > queued[
-                    child
-                ]
+                spent = pending[child, SPENT] = _joined(
+                    pending[child, SPENT], arrived + costs[move]
+                )
+                joins = (spent + pending[child, ESTIMATE] <= threshold) > queued[child]
                 queued[child] |= joins
                 waves[size] = child
                 size += joins
@@ -191,23 +168,3 @@ def _hold_back(ranks: Ints, waves: Ints, size: int, lowest: int) -> tuple[int, i
         waves[place], waves[held] = waves[held], state
         held += ranks[state] > lowest
     return held, lowest
-
-
-@loop
-def sweep_back(
-    offsets: Ints, children: Ints, costs: Floats, states: Ints, slots: Ints, to_go: Floats
-) -> None:
-    """The soft cost-to-go of the expanded states in `slots`, each after all that it leads to."""
-    for place in range(len(slots)):
-        slot = slots[place]
-        if place + 8 < len(slots):
-            prefetch(offsets, slots[place + 8])
-            prefetch(children, offsets[slots[place + 4]])
-            prefetch(costs, offsets[slots[place + 4]])
-        least, terms = np.inf, 0.0
-        for move in range(offsets[slot], offsets[slot + 1]):
-            least = min(least, costs[move] + to_go[children[move]])
-        if least < np.inf:
-            for move in range(offsets[slot], offsets[slot + 1]):
-                terms += fading(costs[move] + to_go[children[move]] - least)
-            to_go[states[slot]] = least - np.log(terms)

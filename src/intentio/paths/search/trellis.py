@@ -14,9 +14,9 @@ import numpy as np
 
 from intentio._support.arrays import Floats, Ints, Mask, Table, offsets_of, sum_by
 from intentio.errors import ConvergenceError
+from intentio.paths.search.backward import diverges
 from intentio.paths.search.graphs import Keys, Source
 from intentio.paths.search.index import Index
-from intentio.paths.search.softstar import diverges
 from intentio.paths.sums.adjacency import Adjacency
 from intentio.paths.sums.linear import DivergentLoopError
 from intentio.paths.sums.path_sums import PathSums, soft_distances, soft_minimum

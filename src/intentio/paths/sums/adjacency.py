@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
+from scipy.sparse.csgraph import dijkstra
 
-from intentio._support.arrays import Floats, Ints, Mask, Matrix, offsets_of, owners, unsigned
+from intentio._support.arrays import Floats, Ints, Mask, offsets_of, owners, unsigned
 from intentio._support.compiled import kernel
 from intentio._support.reachability import steps_from
 
@@ -27,7 +27,6 @@ class Adjacency:
 
     def __init__(self, offsets: Ints, targets: Ints) -> None:
         self.offsets, self.targets = unsigned(offsets), unsigned(targets)
-        self._bandwidths: dict[int, int] = {}
 
     @classmethod
     def of(cls, sources: Ints, targets: Ints, states: int) -> tuple["Adjacency", Ints]:
@@ -63,21 +62,6 @@ class Adjacency:
         turned.components = Components(order[::-1].copy(), unsigned(len(self) - bounds[::-1]))
         return turned, moves
 
-    def bandwidth(self, part: int) -> int:
-        """Of the moves within a part, once its states are in a good order."""
-        if part not in self._bandwidths:
-            states = self.components.states(part)
-            inner = self.matrix(np.ones(len(self.targets), bool))[states][:, states]
-            place = np.argsort(reverse_cuthill_mckee(inner))
-            spread = np.abs(np.subtract(*place[np.array(inner.nonzero())]))
-            self._bandwidths[part] = int(spread.max(initial=0))
-        return self._bandwidths[part]
-
-    def matrix(self, values: Floats | Mask) -> Matrix:
-        """With a value for each move."""
-        parts = values, self.targets.view(np.int32), self.offsets.view(np.int32)
-        return sparse.csr_array(parts, shape=(len(self), len(self)))
-
     def cyclic_moves(self) -> Mask:
         order, bounds = self.components
         part = np.empty(len(self), np.int32)
@@ -95,7 +79,8 @@ class Adjacency:
     def cheapest_to(self, last: Ints, costs: Floats) -> Floats:
         """Each state's least cost to any of `last`, with negative costs taken as 0."""
         turned, moves = self.reverse
-        graph = turned.matrix(costs[moves].clip(0))
+        parts = costs[moves].clip(0), turned.targets.view(np.int32), turned.offsets.view(np.int32)
+        graph = sparse.csr_array(parts, shape=(len(self), len(self)))
         return np.asarray(dijkstra(graph, indices=last, min_only=True))
 
 

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import gcrotmk
 
 from intentio._support.arrays import Floats, Ints, Matrix
@@ -145,7 +146,7 @@ class System:
         if (left := self._patience) is None or len(states) < _LARGE:
             return False
         if part not in left:
-            band = self._adjacency.bandwidth(part)
+            band = _bandwidth(self._rows(states)[:, states])
             left[part] = _SWEEPS_PER_BAND * band if band**2 < 16 * len(states) else 0
         while left[part] > 0:
             left[part] -= _SWEEPS
@@ -167,7 +168,7 @@ class System:
     ) -> None:
         try:
             if part not in self._direct:
-                self._direct[part] = self._prepare(part, states)
+                self._direct[part] = self._prepare(states)
             rows, solve = self._direct[part]
             if may_diverge and self.iterated and x[states].max() > WELL_SCALED:
                 return  # It would stagnate. The caller rescales by what the sweeps found.
@@ -182,17 +183,23 @@ class System:
         x[states] = np.nan_to_num(found, nan=CEILING).clip(-CEILING, CEILING)
 
     def _rows(self, states: Ints) -> Matrix:
-        rows = self._adjacency.matrix(self._weights)[states]
+        offsets, targets = (a.view(np.int32) for a in self._parts[:2])
+        size = len(self._adjacency)
+        rows = sparse.csr_array((self._weights, targets, offsets), shape=(size, size))[states]
         rows.eliminate_zeros()
         return rows
 
-    def _prepare(self, part: int, states: Ints) -> tuple[Matrix, Callable[[Floats], Floats]]:
+    def _prepare(self, states: Ints) -> tuple[Matrix, Callable[[Floats], Floats]]:
         rows = self._rows(states)
-        inner = rows[:, states]
-        if self._adjacency.bandwidth(part) <= _WIDEST_BAND:
+        if _bandwidth(inner := rows[:, states]) <= _WIDEST_BAND:
             return rows, factorise(inner).solve
         self.iterated = True
         return rows, partial(_iterate, sparse.eye_array(len(states), format="csr") - inner)
+
+
+def _bandwidth(matrix: Matrix) -> int:
+    place = np.argsort(reverse_cuthill_mckee(matrix))
+    return int(np.abs(np.subtract(*place[np.array(matrix.nonzero())])).max(initial=0))
 
 
 def _iterate(matrix: Matrix, given: Floats) -> Floats:
