@@ -115,22 +115,26 @@ class Explored:
         """Expand distinct frontier states, in batches."""
         self._subgraphs.clear()
         batches = self._batches(states)
-        if len(states) * (self.moves + 1) < _BATCH_MOVES * (self.expanded + 1):
+        if 2 * len(states) * (self.moves + 1) < _BATCH_MOVES * (self.expanded + 1):
             for batch, found in batches:
+                self.index.add(found.children, self._room_for(found))
                 self._store(found)
                 self._link(batch, found.parents)
             return
-        # One batch is stored while the graph makes the next. Its code stays on the caller's thread.
+        # A helper numbers one batch's children while the graph makes the next. The graph's code
+        # stays on the caller's thread, and may use its arrays again.
         with ThreadPoolExecutor(1) as helper:
             ahead = next(batches, None)
             while ahead is not None:
-                batch, found = ahead[0], deepcopy(ahead[1])  # The graph may use its arrays again.
-                stored = helper.submit(self._store, found)
+                batch, found = ahead
+                added = helper.submit(self.index.add, found.children.copy(), self._room_for(found))
+                parents = found.parents.copy()
+                self._store(found)
                 try:
                     ahead = next(batches, None)
                 finally:
-                    stored.result()
-                    self._link(batch, found.parents)
+                    added.result()
+                    self._link(batch, parents)
 
     def _batches(self, states: Ints) -> Iterator[tuple[Ints, Moves]]:
         expanded, moves, keys = self.expanded, self.moves, self.index.keys
@@ -155,9 +159,12 @@ class Explored:
         self.children = with_room(self.children, self.moves, min(moves, self.max_moves))
         self.costs = with_room(self.costs, self.moves, min(moves, self.max_moves))
 
+    def _room_for(self, found: Moves) -> Ints:
+        self.make_room(last := self.moves + len(found.parents))
+        return self.children[self.moves : last]
+
     def _store(self, found: Moves) -> None:
         first, last = self.moves, self.moves + len(found.parents)
-        self.make_room(last)
         self.costs[first:last] = found.costs
         if found.features is not None:
             if not first:
@@ -165,7 +172,6 @@ class Explored:
                 self._features = np.empty_like(found.features, kind, "C")
             self._features = with_room(self._features, first, last)
             self._features[first:last] = found.features
-        self.index.add(found.children, self.children[first:last])
 
     def _link(self, batch: Ints, parents: Ints) -> None:
         """Give the moves just stored to their sources."""
