@@ -73,7 +73,7 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def prefetch(_: Any, array: Any, position: Any) -> Any:
+def _prefetch(_: Any, array: Any, position: Any) -> Any:
     """In a kernel, start to load an item of a contiguous array, counted flat. Any position is safe.
 
     A loop whose branches cannot be predicted otherwise waits out each miss of the cache in turn.
@@ -89,3 +89,6 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(array, position), emit
+
+
+prefetch: Any = (lambda array, position: None) if numba.config.DISABLE_JIT else _prefetch

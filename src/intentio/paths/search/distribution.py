@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -278,9 +277,7 @@ class PathDistribution:
     def sample(self, n: int, *, seed: int | np.random.Generator | None = 0) -> list[list[Any]]:
         """A list of `n` independent paths."""
         starts = np.zeros(as_path_count(n, 0, MAX_SAMPLED_PATHS), np.int64)
-        moves, offsets = walks.draw(self._sums, starts, as_generator(seed))
-        start, *states = self._labels(np.append(0, self._sums.adjacency.targets[moves]))
-        return [[start, *states[first:last]] for first, last in pairwise(offsets.tolist())]
+        return walks.listed(self._sums, starts, as_generator(seed), self._labels)
 
     def best_path(self) -> list[Any]:
         """The likeliest explored path. No other beats it if its probability is above `missed`."""

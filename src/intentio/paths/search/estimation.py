@@ -3,7 +3,6 @@
 import logging
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -143,10 +142,9 @@ class PathEstimate:
         """A list of `n` paths, drawn by their weights from among those that were sampled."""
         trellis, rng = self._trellis, as_generator(seed)
         starts = rng.choice(trellis.starts, as_path_count(n, 0, MAX_SAMPLED_PATHS), p=self._shares)
-        moves, offsets = walks.draw(trellis.sums, starts, rng)
-        nodes = np.append(0, trellis.adjacency.targets[moves])
-        start, *states = self._source.labels(trellis.keys[nodes])
-        return [[start, *states[first:last]] for first, last in pairwise(offsets.tolist())]
+        return walks.listed(
+            trellis.sums, starts, rng, lambda x: self._source.labels(trellis.keys[x])
+        )
 
     def _repr_html_(self) -> str:
         facts = {

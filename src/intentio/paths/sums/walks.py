@@ -1,6 +1,9 @@
 """Single paths through a solved graph: the likeliest, and random ones."""
 
+from collections.abc import Callable
 from heapq import heappop, heappush
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -80,6 +83,15 @@ def draw(sums: PathSums, starts: Ints, rng: np.random.Generator) -> tuple[Ints, 
         if (steps := steps + len(moves)) > MAX_STEPS:
             raise InputError(f"The paths would have over {MAX_STEPS:,} steps in all. Draw fewer.")
     return np.concatenate(pieces), lengths.cumsum()
+
+
+def listed(
+    sums: PathSums, starts: Ints, rng: np.random.Generator, labels: Callable[[Ints], list[Any]]
+) -> list[list[Any]]:
+    """As `draw`, but each path as its states' labels. Every start is labelled as state 0 is."""
+    moves, offsets = draw(sums, starts, rng)
+    start, *states = labels(np.append(0, sums.adjacency.targets[moves]))
+    return [[start, *states[first:last]] for first, last in pairwise(offsets.tolist())]
 
 
 def sampled_covariance(
