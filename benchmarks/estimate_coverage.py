@@ -1,6 +1,7 @@
 """How often the 95% intervals of `paths.estimate` hold the exact sum, and how soon they narrow.
 
-Grids have cycles, and are summed exactly by SciPy. Real skeletons are summed by an exact sweep.
+Grids have cycles, and are summed exactly by SciPy. Real skeletons are summed by an exact sweep,
+and are so few that each is sampled several times.
 """
 
 import argparse
@@ -73,6 +74,11 @@ def cut_into(edges, drawings):
                 break
 
 
+def pen_case(skeleton, tracked, weights, width):
+    truth = PenGraph(skeleton, tracked=len(skeleton))._database(weights).distance
+    return PenGraph(skeleton, tracked=tracked), truth, {"weights": weights, "width": width}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="has Omniglot's two zips")
@@ -94,23 +100,16 @@ def main():
     files = [options.folder / f"{kind}_background_small1.zip" for kind in ("strokes", "images")]
     drawings = handwriting.read_omniglot(*files, alphabet="Korean")
     weights = handwriting.latin_model().weights
-    sizes = "skeletons of 10 to 14 edges", range(10, 15), 6, 100, options.cases // 2
-    for name, edges, tracked, width, count in (
-        sizes,
-        ("of 20 edges", [20], 12, 500, options.cases // 10),
-    ):
-        cuts = (cut_into(size, drawings[first :: len(edges)]) for first, size in enumerate(edges))
-        report(
-            name,
-            (
-                (
-                    PenGraph(x, tracked=tracked),
-                    PenGraph(x, tracked=len(x))._database(weights).distance,
-                    {"weights": weights, "width": width},
-                )
-                for x in islice(chain.from_iterable(zip(*cuts, strict=False)), count)
-            ),
+    for name, sizes, tracked, width, runs in [
+        ("skeletons of 10 to 14 edges", range(10, 15), 6, 100, 5),
+        ("of 20 edges", [20], 12, 500, 10),
+    ]:
+        cuts = (cut_into(size, drawings[first :: len(sizes)]) for first, size in enumerate(sizes))
+        cases = (
+            runs * [pen_case(skeleton, tracked, weights, width)]
+            for skeleton in chain.from_iterable(zip(*cuts, strict=False))
         )
+        report(name, islice(chain.from_iterable(cases), options.cases))
     for skeleton in islice(cut_into(25, drawings), 10):
         began = time.perf_counter()
         found = paths.estimate(PenGraph(skeleton), weights=weights)
