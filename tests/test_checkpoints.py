@@ -248,6 +248,15 @@ def test_the_first_release_s_checkpoint_gives_the_start(file, name, fit, monkeyp
     assert all(np.array_equal(after[key], before[key]) for key in before.keys() - {"header"})
 
 
+def test_inherited_weights_that_diverge_are_passed_over(file):
+    saved = dict(np.load(Path(__file__).with_name("checkpoint_version_1_handwriting.npz")))
+    for key in saved:
+        if key.endswith("steps"):
+            saved[key][:, 2:] = -5
+    np.savez(file, **saved)
+    assert letters(checkpoint=file).train_log_loss == letters().train_log_loss
+
+
 def test_a_domain_refuses_the_checkpoint_of_another_fit(file):
     roads(checkpoint=file)
     with pytest.raises(it.InputError, match="other features"):

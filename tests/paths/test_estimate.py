@@ -152,3 +152,16 @@ def test_a_sampled_fit_s_standard_errors_include_its_noise():
         fit = paths.fit_examples(examples, max_states=5, width=6)
     assert (fit.standard_errors > 1.5 * exact.standard_errors).all()
     assert (np.abs(fit.weights - exact.weights) < 3 * fit.standard_errors).all()
+
+
+def test_a_flattering_held_out_loss_draws_a_warning():
+    rng = np.random.default_rng(0)
+    small, large = (layered(rng, *shape, features=2) for shape in [(2, 3), (12, 60)])
+    learnt, held = (
+        [paths.Example(graph, path) for path in paths.exact(graph, weights=[2, -2]).sample(count)]
+        for graph, count in [(small, 200), (large, 2)]
+    )
+    exact = paths.fit_examples(learnt, held_out=held).held_out_log_loss
+    with pytest.warns(it.IntentioWarning, match="held-out log-loss is too low"):
+        fit = paths.fit_examples(learnt, held_out=held, max_states=20, width=2)
+    assert fit.held_out_log_loss < exact - 0.05

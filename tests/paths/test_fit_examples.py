@@ -212,6 +212,8 @@ def test_without_standard_errors_the_optimum_is_the_same(examples):
     assert fit.covariance is None
     with pytest.raises(it.InputError, match="Give an l2"):
         paths.fit_examples(examples, standard_errors=None)
+    with pytest.raises(it.InputError, match="Clusters serve only"):
+        paths.fit_examples(examples, l2=1, standard_errors=None, clusters=range(len(examples)))
 
 
 def test_sampled_curvature_is_near_the_true_one(examples):
@@ -223,11 +225,12 @@ def test_sampled_curvature_is_near_the_true_one(examples):
     assert found == pytest.approx(true, abs=0.1 * true.max())
 
 
-def test_many_weights_reach_a_logit_s_closed_form():
+@pytest.mark.parametrize("initial", [None, [400] * 119])
+def test_many_weights_reach_a_logit_s_closed_form(initial):
     counts = np.random.default_rng(0).integers(1, 6, 120)
     table = np.eye(120)[:, 1:]
     graph = paths.from_successors(-1, lambda _: list(enumerate(table)), lambda state: state >= 0)
     taken = [paths.Example(graph, [-1, end]) for end in np.arange(120).repeat(counts).tolist()]
-    assert paths.fit_examples(taken).weights == pytest.approx(
+    assert paths.fit_examples(taken, initial=initial).weights == pytest.approx(
         np.log(counts[0] / counts[1:]), abs=1e-3
     )

@@ -78,7 +78,7 @@ def _step(gradient: Floats, hessian: Floats, radius: float) -> tuple[Floats, flo
 
 def _factored_step(gradient: Floats, hessian: Floats, radius: float) -> tuple[Floats, float]:
     """As `_step`, to within a tenth of the radius, and far sooner (Moré and Sorensen)."""
-    damping, distance = 0.0, None
+    damping, distance = FLATTEST, None
     while True:
         lower = linalg.cholesky(hessian + damping * np.eye(len(hessian)), lower=True)
         step = -linalg.cho_solve((lower, True), gradient, check_finite=False)

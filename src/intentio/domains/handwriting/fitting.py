@@ -96,6 +96,8 @@ def fit(
     tests = [one for one in mapped if one.drawer in test_drawers]
 
     inherited = kept.inherited(FEATURE_NAMES)
+    if inherited is not None and np.isinf(_log_losses(training, [inherited], executor)).any():
+        inherited = None  # They diverge on a drawing that they were not learnt from.
     learn = partial(_learn, training, int(max_edges), l2, executor, kept)
     model, steps = learn(FEATURE_NAMES, inherited)
     _log.info("Fitting the model with constant features")
@@ -211,7 +213,7 @@ def _likeliest(model: paths.CostFit, graph: PenGraph) -> list[list[int]]:
 def _log_losses(
     drawings: Sequence[_Mapped], weights: Sequence[Floats], executor: Executor | None
 ) -> Floats:
-    """Of each drawing, at each of the weights."""
+    """Of each drawing, at each of the weights. The first and the last are the most precise."""
     jobs = [partial(_log_loss, one, np.array(weights)) for one in drawings]
     return np.array(list(answers(executor, jobs)))
 
@@ -219,15 +221,17 @@ def _log_losses(
 def _log_loss(drawing: _Mapped, weights: Floats) -> Floats:
     found = drawing.graph.skeleton
     graph = PenGraph(found, tracked=len(found) if len(found) <= _MOST_EDGES else _TRACKED)
-    return weights @ graph._totals(drawing.path) - [_distance(graph, w, drawing) for w in weights]
+    distances = [_distance(graph, w, n in (0, len(weights) - 1)) for n, w in enumerate(weights)]
+    return weights @ graph._totals(drawing.path) - distances
 
 
-def _distance(graph: PenGraph, weights: Floats, drawing: _Mapped) -> float:
-    """A database that tracks every edge is exact, and quick."""
+def _distance(graph: PenGraph, weights: Floats, is_reported: bool) -> float:
+    """A database that tracks every edge is exact, and quick. One draw is enough for a plot."""
     if len(graph.skeleton) <= _MOST_EDGES:
         return graph._database(weights).distance
-    pinned, rng = list(np.array(drawing.path)[:, None]), np.random.default_rng(0)
     try:
-        return draw(Source(graph, weights), _WIDTH, MAX_STEPS, rng, pinned).distance
+        if is_reported:
+            return paths.estimate(graph, weights=weights, width=_WIDTH).distance
+        return draw(Source(graph, weights), _WIDTH, MAX_STEPS, np.random.default_rng(0)).distance
     except (ConvergenceError, DivergenceError):
         return -np.inf

@@ -21,7 +21,7 @@ from intentio.model import as_count
 from intentio.paths.costs.choice_set import ChoiceSet
 from intentio.paths.costs.fitted import CostFit, fit_costs
 from intentio.paths.costs.objective import PathObjective
-from intentio.paths.costs.sampled_set import SampledSet
+from intentio.paths.costs.sampled_set import Noise, SampledSet
 from intentio.paths.routes.columns import feature_names
 from intentio.paths.search.distribution import as_tolerance
 from intentio.paths.search.graphs import FeatureGraph, Source
@@ -29,6 +29,7 @@ from intentio.paths.sums.observed import Curvature, Measure, ObservedPaths, Sums
 from intentio.paths.sums.path_sums import summed_covariance
 
 _LOOSEST = 1.0  # nats of mean error past which a step has outrun what was explored
+_FLATTERY = 0.05  # nats by which sampling may lower a held-out log-loss without a warning
 _TASK_MOVES = 200_000  # to sum over, which is worth the cost of a task
 _GRAPH_MOVES = 3_000  # that the call on one graph costs as much as
 _FEW_GRAPHS = 32
@@ -82,14 +83,14 @@ def fit_examples(
         examples: Each an `Example`.
         initial, l2, optimizer, clusters, callback, checkpoint: As in `fit`.
         standard_errors: As in `fit`. `None` gives none, and spares a solve for each feature:
-            sampled paths steer the optimiser, to within 0.01 standard errors. It needs an `l2`.
+            sampled paths steer the optimiser, to about 0.01 standard errors. It needs an `l2`.
         executor: Runs the work on each graph. For processes, the graphs must pickle.
         held_out: Examples to score, for `held_out_log_loss`, and not to learn from.
         tolerance: The most error in each example's log-probability, in nats.
         max_states: The most states to expand in each graph.
         width: With this, a graph that needs more than `max_states` is sampled as by `estimate`,
             once at this width. `tolerance` does not bind it, and the weights' standard errors
-            include its noise.
+            include its noise, but not the bias of too small a width.
 
     Raises:
         InputError: A path is not in its graph, or some features are collinear or separate the data.
@@ -102,6 +103,8 @@ def fit_examples(
         raise InputError(
             "With standard_errors=None nothing checks that the data fix the weights. Give an l2."
         )
+    if is_rough and clusters is not None:
+        raise InputError("Clusters serve only the standard errors, so give both or neither.")
     descent = Descent(optimizer)
     width = None if width is None else as_count(width, "width")
     build = partial(_Examples, as_tolerance(tolerance), max_states, width, executor)
@@ -117,8 +120,7 @@ def fit_examples(
     fitted = replace(fitted, covariance=None) if is_rough else fitted
     if tests is None:
         return fitted
-    tests.refine(fitted.weights)
-    return replace(fitted, held_out_log_loss=float(tests.loss(fitted.weights).each.mean()))
+    return replace(fitted, held_out_log_loss=tests.score(fitted.weights))
 
 
 class _Examples(PathObjective):
@@ -263,9 +265,21 @@ class _Examples(PathObjective):
     def sampled(self) -> dict[int, SampledSet]:
         return {group: x for group, x in enumerate(self._sets) if isinstance(x, SampledSet)}
 
-    def sampling_noise(self, weights: Floats) -> Floats:
+    def _noises(self, weights: Floats) -> dict[int, Noise]:
         jobs = {group: partial(paths.noise, weights) for group, paths in self.sampled().items()}
-        found = dict(self._each(list(jobs), list(jobs.values())))
+        return dict(self._each(list(jobs), list(jobs.values())))
+
+    def score(self, weights: Floats) -> float:
+        """The mean log-loss. The log of a sampled sum falls short by about half its variance."""
+        self.refine(weights)
+        noises = self._noises(weights).items()
+        variance = sum(len(self._members[group]) * x.nats**2 for group, x in noises) / self.count
+        if variance / 2 > _FLATTERY:
+            warn(f"The held-out log-loss is too low, as its samples miss some weight. {_WIDER}")
+        return float(self.loss(weights).each.mean())
+
+    def sampling_noise(self, weights: Floats) -> Floats:
+        found = self._noises(weights)
         if poor := [group for group, noise in found.items() if noise.nats > _LOOSEST]:
             count = sum(len(self._members[group]) for group in poor)
             told = (

@@ -3,8 +3,10 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -127,13 +129,15 @@ class Explored:
             ahead = next(batches, None)
             while ahead is not None:
                 batch, found = ahead
-                added = helper.submit(self.index.add, found.children.copy(), self._room_for(found))
+                finish = partial(self.index.add, found.children.copy(), self._room_for(found))
+                with suppress(RuntimeError):  # Once the main thread has ended, no helper may start.
+                    finish = partial(helper.submit(finish).result)
                 parents = found.parents.copy()
                 self._store(found)
                 try:
                     ahead = next(batches, None)
                 finally:
-                    added.result()
+                    finish()
                     self._link(batch, parents)
 
     def _batches(self, states: Ints) -> Iterator[tuple[Ints, Moves]]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import gcrotmk
 
-from intentio._support.arrays import Floats, Ints, Matrix
+from intentio._support.arrays import Floats, Ints, Mask, Matrix
 from intentio._support.compiled import kernel
 from intentio._support.sparse_lu import SparseLU
 from intentio.errors import ConvergenceError, DivergenceError
@@ -126,18 +126,19 @@ class System:
         Unless that settles the part, `x` is left as it was, since it must stay below the answer.
         """
         start, last_change = x[states], np.inf
+        steps, some = np.empty((_MIXED, len(states))), slice(None, None, len(states) // _LARGE + 1)
         while True:
-            points = [x[states]]
-            for _ in range(_MIXED):
+            for step in steps:
+                step[:] = -x[states]
                 change = self._sweeps(states, given, x, 2)
-                points.append(x[states])
-            if change <= _ACCURACY and not (may_diverge and points[-1].min() < 0):
+                step += x[states]
+            if change <= _ACCURACY and not (may_diverge and x[states].min() < 0):
                 return True
             if not _ACCURACY < change < last_change / 8:
                 x[states] = start
                 return False
-            steps, last_change = np.diff(points, axis=0), change
-            relative = steps / np.maximum(np.abs(points).max(axis=0), 1 / CEILING)
+            sizes = np.abs(x[states[some]]) + np.abs(steps[:, some]).max(axis=0)
+            relative, last_change = steps[:, some] / np.maximum(sizes, 1 / CEILING), change
             mix = np.linalg.lstsq(np.diff(relative, axis=0).T, relative[-1])[0]
             x[states] -= mix @ steps[1:]
 
@@ -146,7 +147,7 @@ class System:
         if (left := self._patience) is None or len(states) < _LARGE:
             return False
         if part not in left:
-            band = _bandwidth(self._rows(states)[:, states])
+            band = _bandwidth(self._rows(states, self._weights > 0)[:, states])
             left[part] = _SWEEPS_PER_BAND * band if band**2 < 16 * len(states) else 0
         while left[part] > 0:
             left[part] -= _SWEEPS
@@ -182,15 +183,15 @@ class System:
             found = np.full(len(states), CEILING)
         x[states] = np.nan_to_num(found, nan=CEILING).clip(-CEILING, CEILING)
 
-    def _rows(self, states: Ints) -> Matrix:
+    def _rows(self, states: Ints, entries: Floats | Mask) -> Matrix:
         offsets, targets = (a.view(np.int32) for a in self._parts[:2])
         size = len(self._adjacency)
-        rows = sparse.csr_array((self._weights, targets, offsets), shape=(size, size))[states]
+        rows = sparse.csr_array((entries, targets, offsets), shape=(size, size))[states]
         rows.eliminate_zeros()
         return rows
 
     def _prepare(self, states: Ints) -> tuple[Matrix, Callable[[Floats], Floats]]:
-        rows = self._rows(states)
+        rows = self._rows(states, self._weights)
         if _bandwidth(inner := rows[:, states]) <= _WIDEST_BAND:
             return rows, factorise(inner).solve
         self.iterated = True
@@ -198,8 +199,9 @@ class System:
 
 
 def _bandwidth(matrix: Matrix) -> int:
-    place = np.argsort(reverse_cuthill_mckee(matrix))
-    return int(np.abs(np.subtract(*place[np.array(matrix.nonzero())])).max(initial=0))
+    place = np.argsort(reverse_cuthill_mckee(matrix)).astype(np.int32)
+    apart = place[matrix.indices] - place.repeat(np.diff(matrix.indptr))
+    return int(np.abs(apart, apart).max(initial=0))
 
 
 def _iterate(matrix: Matrix, given: Floats) -> Floats:

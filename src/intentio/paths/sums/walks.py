@@ -104,11 +104,13 @@ def sampled_covariance(
         moves, offsets = draw(sums, starts[some].repeat(draws), rng)
         shape = len(offsets) - 1, table.shape[0]
         uses = sparse.csr_array((np.ones(len(moves)), rows[moves], offsets), shape=shape)
-        totals = dense((uses @ table).astype(np.float32)).reshape(len(some), draws, width)
+        totals = dense(uses @ table).reshape(len(some), draws, width)
         totals -= totals.mean(axis=1, keepdims=True)
-        totals *= np.sqrt(shares[some] / (draws - 1)).astype(np.float32)[:, None, None]
-        flat = totals.reshape(-1, width)
-        covariance += flat.T @ flat
+        totals *= np.sqrt(shares[some] / (draws - 1))[:, None, None]
+        # Once centred and scaled, single precision is enough, and twice as fast.
+        sizes = np.maximum(totals.max(axis=(0, 1), initial=0), 1e-150)
+        flat = np.divide(totals, sizes, np.empty(totals.shape, np.float32)).reshape(-1, width)
+        covariance += flat.T @ flat * np.outer(sizes, sizes)
     return covariance
 
 
