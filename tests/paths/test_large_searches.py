@@ -156,8 +156,7 @@ def test_such_a_graph_s_divergence_is_not_extrapolated_away(kept):
 
 def test_a_search_goes_on_when_no_helper_can_start(monkeypatch):
     monkeypatch.setattr(explored, "_BATCH_MOVES", 8)
-    monkeypatch.setattr(
-        "concurrent.futures.thread._shutdown", True
-    )  # as the main thread's end does
+    # The end of the main thread sets this.
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)
     graph = random_graph(np.random.default_rng(1), 300, low=2)
     assert paths.exact(graph).upper == pytest.approx(Dense(graph, graph.amounts).distance)

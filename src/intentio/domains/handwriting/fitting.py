@@ -105,7 +105,7 @@ def fit(
     _log.info("Scoring the held-out drawings")
     seconds, losses, weights = zip(*steps, strict=True)
     plain = np.array([constant.get(name, 0.0) for name in FEATURE_NAMES])
-    scores = _log_losses(tests, [plain, *weights], executor)
+    scores = _log_losses(tests, [plain, *weights], executor, reported=(0, len(weights)))
     if diverging := [
         x.name for x, loss in zip(tests, scores[:, -1], strict=True) if loss == np.inf
     ]:
@@ -211,17 +211,20 @@ def _likeliest(model: paths.CostFit, graph: PenGraph) -> list[list[int]]:
 
 
 def _log_losses(
-    drawings: Sequence[_Mapped], weights: Sequence[Floats], executor: Executor | None
+    drawings: Sequence[_Mapped],
+    weights: Sequence[Floats],
+    executor: Executor | None,
+    reported: Sequence[int] = (),
 ) -> Floats:
-    """Of each drawing, at each of the weights. The first and the last are the most precise."""
-    jobs = [partial(_log_loss, one, np.array(weights)) for one in drawings]
+    """Of each drawing, at each of the weights. Those at the `reported` places get more samples."""
+    jobs = [partial(_log_loss, one, np.array(weights), reported) for one in drawings]
     return np.array(list(answers(executor, jobs)))
 
 
-def _log_loss(drawing: _Mapped, weights: Floats) -> Floats:
+def _log_loss(drawing: _Mapped, weights: Floats, reported: Sequence[int]) -> Floats:
     found = drawing.graph.skeleton
     graph = PenGraph(found, tracked=len(found) if len(found) <= _MOST_EDGES else _TRACKED)
-    distances = [_distance(graph, w, n in (0, len(weights) - 1)) for n, w in enumerate(weights)]
+    distances = [_distance(graph, w, n in reported) for n, w in enumerate(weights)]
     return weights @ graph._totals(drawing.path) - distances
 
 
